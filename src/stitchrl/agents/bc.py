@@ -1,0 +1,30 @@
+"""Behaviour cloning: regression on continuous actions, classification on discrete ones."""
+
+from torch import Tensor
+
+from stitchrl.agents.base import Agent, Members, Metrics
+from stitchrl.agents.settings import BCSettings
+from stitchrl.nets.optim import Adam
+from stitchrl.training.noise import Noise
+from stitchrl.training.replay import Batch
+
+
+class BC(Agent[BCSettings]):
+    def __init__(self, members: Members[BCSettings], noise: Noise) -> None:
+        self.discrete = members.actions.kind == "discrete"
+        super().__init__(members, noise, "argmax" if self.discrete else "tanh")
+        self.logit_penalty = members.each("logit_penalty")
+        self.optimiser = Adam(self.policy.parameters(), len(members), self.settings.lr)
+
+    def regression_loss(self, batch: Batch) -> Tensor:
+        return (self.policy.best(batch.observations) - batch.actions).square().mean((1, 2))
+
+    def classification_loss(self, batch: Batch) -> Tensor:
+        logits = self.policy(batch.observations)
+        log_likelihood = logits.log_softmax(-1).gather(-1, batch.actions.unsqueeze(-1))
+        return self.logit_penalty * logits.square().mean((1, 2)) - log_likelihood.mean((1, 2))
+
+    def update(self, batch: Batch, tick: int) -> Metrics:
+        loss = self.classification_loss(batch) if self.discrete else self.regression_loss(batch)
+        self.optimiser.minimise(loss)
+        return {"bc_loss": loss}

@@ -1,0 +1,10 @@
+"""Uniformly random play: the floor of every table. It has nothing to train."""
+
+from stitchrl.agents.base import Agent, Members
+from stitchrl.agents.settings import RandomSettings
+from stitchrl.training.noise import Noise
+
+
+class Random(Agent[RandomSettings]):
+    def __init__(self, members: Members[RandomSettings], noise: Noise) -> None:
+        super().__init__(members, noise, "uniform")

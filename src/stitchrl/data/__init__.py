@@ -1,0 +1,1 @@
+"""The one Dataset type, and every way to come by one."""

@@ -1,0 +1,1 @@
+"""Stacked networks. Every tensor has a leading member axis, and members never mix."""

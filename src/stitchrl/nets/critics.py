@@ -1,0 +1,34 @@
+"""Action-value networks."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from stitchrl.nets.layers import MLP, Generators
+
+
+class Critics(nn.Module):
+    """Several Q(s, a) for each member: (members, batch, ·) to (members, critics, batch)."""
+
+    def __init__(
+        self, generators: Generators, count: int, inputs: int, hidden: Sequence[int], precision: str
+    ) -> None:
+        super().__init__()
+        self.count = count
+        each_critic = [generator for generator in generators for _ in range(count)]
+        self.net = MLP(each_critic, [inputs, *hidden, 1], precision)
+
+    def forward(self, observations: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
+        inputs = torch.cat([observations, actions], dim=-1)
+        inputs = inputs.unsqueeze(1).expand(-1, self.count, -1, -1).flatten(0, 1)
+        return self.net(inputs, frozen).view(len(actions), self.count, -1)
+
+    def minimum(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """The lowest critic's value, with gradients to the inputs alone."""
+        return self(observations, actions, frozen=True).amin(1)
+
+    def first(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """The first critic's value, with gradients to the inputs alone. The others do not run."""
+        inputs = torch.cat([observations, actions], dim=-1)
+        return self.net(inputs, frozen=True, every=self.count).squeeze(-1)

@@ -1,0 +1,145 @@
+"""Layers that hold one set of weights for each member of a pack."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from stitchrl.errors import InputError
+
+Generators = Sequence[torch.Generator]  # one for each stacked network
+
+# CPU BLAS is 2 to 10 times slower when a product has fewer columns than this, and it is not
+# slow on few rows. Such products are computed transposed.
+NARROW = 32
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if right.shape[2] < NARROW <= left.shape[1]:
+        return torch.bmm(right.mT, left.mT).mT.contiguous()
+    return torch.bmm(left, right)
+
+
+def _dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+    if weight.shape[1] < NARROW:
+        y = _product(x, weight.mT).add_(bias)
+    else:
+        y = torch.baddbmm(bias, x, weight.mT)
+    return y.relu_() if relu else y
+
+
+class _Dense(torch.autograd.Function):
+    """`_dense` with a backward pass that also avoids narrow products."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+        y = _dense(x, weight, bias, relu)
+        ctx.save_for_backward(x, weight, y if relu else None)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, activation = ctx.saved_tensors
+        if activation is not None:
+            grad = torch.ops.aten.threshold_backward.default(grad, activation, 0)
+        for_x, for_weight, for_bias, _ = ctx.needs_input_grad
+        return (
+            _product(grad, weight) if for_x else None,
+            _product(grad.mT, x) if for_weight else None,
+            grad.sum(1, keepdim=True) if for_bias else None,
+            None,
+        )
+
+
+def _uniform(generators: Generators, fan_in: int, *shape: int) -> nn.Parameter:
+    """PyTorch's default initialisation, with each network drawn from its own generator."""
+    bound = 1 / math.sqrt(fan_in)
+    slices = [torch.empty(shape).uniform_(-bound, bound, generator=each) for each in generators]
+    return nn.Parameter(torch.stack(slices))
+
+
+class Linear(nn.Module):
+    def __init__(self, generators: Generators, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = _uniform(generators, inputs, outputs, inputs)
+        self.bias = _uniform(generators, inputs, 1, outputs)
+
+    def forward(self, x: Tensor, relu: bool, frozen: bool = False, every: int = 1) -> Tensor:
+        weight: Tensor = self.weight
+        bias: Tensor = self.bias
+        if frozen:
+            weight, bias = weight.detach(), bias.detach()
+        if every > 1:
+            weight, bias = weight[::every], bias[::every]
+        if x.dtype != weight.dtype:
+            weight, bias = weight.to(x.dtype), bias.to(x.dtype)
+        dense = _Dense.apply if torch.is_grad_enabled() else _dense
+        return dense(x, weight, bias, relu)
+
+
+class MLP(nn.Module):
+    """ReLU networks: (networks, batch, inputs) to (networks, batch, outputs)."""
+
+    def __init__(
+        self, generators: Generators, sizes: Sequence[int], precision: str = "fp32"
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Linear(generators, *pair) for pair in pairwise(sizes))
+        self.hidden_dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+
+    def forward(self, x: Tensor, frozen: bool = False, every: int = 1) -> Tensor:
+        """`frozen` passes gradients to `x` alone; `every` runs only every n-th network."""
+        *hidden, head = self.layers
+        x = x.to(self.hidden_dtype)
+        for layer in hidden:
+            x = layer(x, True, frozen, every)
+        # bf16 is too coarse for values and actions, so the head stays in float32.
+        return head(x.float(), False, frozen, every)
+
+
+class Convolution(nn.Module):
+    def __init__(
+        self, generators: Generators, inputs: int, outputs: int, kernel: int, stride: int
+    ) -> None:
+        super().__init__()
+        fan_in = inputs * kernel**2
+        self.weight = _uniform(generators, fan_in, outputs, inputs, kernel, kernel)
+        self.bias = _uniform(generators, fan_in, outputs)
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Members are folded into the channels of `x`, and kept apart as groups."""
+        weight, bias = self.weight.flatten(0, 1).to(x.dtype), self.bias.flatten().to(x.dtype)
+        return F.conv2d(x, weight, bias, self.stride, groups=len(self.weight)).relu_()
+
+
+class NatureCNN(nn.Module):
+    """The encoder of Mnih et al. 2015: (members, batch, C, H, W) to (members, batch, features)."""
+
+    LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # channels, kernel, stride
+    SMALLEST = 36
+
+    def __init__(self, generators: Generators, shape: Sequence[int]) -> None:
+        super().__init__()
+        channels, height, width = shape
+        if min(height, width) < self.SMALLEST:
+            raise InputError(
+                f"frames of {height}×{width} are too small for the image encoder, which needs at "
+                f"least {self.SMALLEST}×{self.SMALLEST}. Enlarge them, or store them as floats "
+                "to use them as plain vectors."
+            )
+        self.layers = nn.Sequential()
+        for outputs, kernel, stride in self.LAYERS:
+            self.layers.append(Convolution(generators, channels, outputs, kernel, stride))
+            channels = outputs
+            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        self.features = channels * height * width
+
+    def forward(self, frames: Tensor) -> Tensor:
+        members, batch = frames.shape[:2]
+        features = self.layers(frames.transpose(0, 1).flatten(1, 2))
+        return features.reshape(batch, members, -1).transpose(0, 1)

@@ -1,0 +1,1 @@
+"""The engine: noise, sampling, the update, graph capture, loops and checkpoints."""

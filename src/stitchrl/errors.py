@@ -1,6 +1,7 @@
 """The error for faults in the user's input."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,3 +15,25 @@ def suggest(name: object, known: Iterable[object]) -> str:
     if nearest := get_close_matches(str(name).casefold(), names, n=1):
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {', '.join(list(names.values())[:40])}."
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Name the file or the place in every InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        if subject is None:
+            raise
+        raise InputError(f"{subject}: {error}") from None
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"this needs stitchrl's '{extra}' extra ({error}). See docs/install.md."
+        ) from None

@@ -12,12 +12,17 @@ from stitchrl.errors import InputError
 ActionKind = Literal["continuous", "discrete"]
 
 
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
+
+
 @dataclass(frozen=True)
 class ObservationSpace:
     shape: tuple[int, ...]  # of one stored observation; (channels, height, width) for pixels
     pixels: bool = False
     stack: int = 1  # frames that the network sees at once
     keys: tuple[str, ...] = ()  # the order in which a dict observation is flattened
+    names: tuple[str, ...] = ()  # a table's columns, in the order of the vector
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -28,7 +33,7 @@ class ObservationSpace:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(tuple(fields["shape"]), fields["pixels"], fields["stack"], tuple(fields["keys"]))
+        return cls(**_with_tuples(fields))
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class ActionSpace:
     size: int  # dimensions, or choices
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    names: tuple[str, ...] = ()  # a table's columns
 
     @property
     def centre(self) -> np.ndarray:
@@ -67,7 +73,7 @@ class ActionSpace:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(fields["kind"], fields["size"], tuple(fields["low"]), tuple(fields["high"]))
+        return cls(**_with_tuples(fields))
 
 
 def named_fields(observation: Any, prefix: str = "") -> dict[str, Any]:

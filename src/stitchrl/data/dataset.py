@@ -128,10 +128,12 @@ class Dataset:
         """The arrays are mapped from disk, so opening costs nothing."""
         record = read_json(folder / RECORD)
         check_format(record, FORMAT, folder)
-        return cls(
+        dataset = cls(
             **{name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ARRAYS},
             observation_space=ObservationSpace.from_json(record["observation_space"]),
             action_space=ActionSpace.from_json(record["action_space"]),
             rewards_clipped=record["rewards_clipped"],
             notes=tuple(record["notes"]),
         )
+        vars(dataset)["content_hash"] = record["content_hash"]
+        return dataset

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from stitchrl.envs.spec import Env
-from stitchrl.errors import InputError, suggest
+from stitchrl.errors import InputError, about, needs_extra, suggest
 from stitchrl.files import derive_seed
 from stitchrl.spaces import (
     ActionSpace,
@@ -44,13 +44,8 @@ def collection_seed(seed: int, episode: int) -> int:
 def make(env: Env) -> gymnasium.Env:
     for start, module, extra in EXTRAS:
         if env.id.startswith(start):
-            try:
+            with about(env.id), needs_extra(extra):
                 importlib.import_module(module)
-            except ImportError as error:
-                raise InputError(
-                    f"the environment {env.id} needs the '{extra}' extra ({error}). "
-                    "docs/install.md says how to install it."
-                ) from error
     try:
         with warnings.catch_warnings():
             # Data belongs to the version that recorded it, however old that is.
@@ -82,7 +77,8 @@ class Simulator:
     def __init__(self, env: Env, expected: ObservationSpace | None = None) -> None:
         self.spec = env
         self.env = make(env)
-        if not (self.env.spec and self.env.spec.max_episode_steps):
+        self.step_limit = self.env.spec.max_episode_steps if self.env.spec else None
+        if not self.step_limit:
             self.env = gymnasium.wrappers.TimeLimit(self.env, LONGEST_EPISODE)
         self.action_space = action_space_of(self.env.action_space)
         self._action_shape = self.env.action_space.shape or ()
@@ -114,6 +110,22 @@ class Simulator:
                 f"the actions of {self.spec.id} are {self.action_space}, not {expected}. "
                 "Name the environment that the data came from."
             )
+
+    def require_bounded_actions(self) -> None:
+        if not np.isfinite(self.action_space.low + self.action_space.high).all():
+            raise InputError(
+                f"the actions of {self.spec.id} are unbounded, and there is no data to take a "
+                "range from. Give the environment's action space finite bounds."
+            )
+
+    def obeys_seed(self) -> bool:
+        return np.array_equal(self.reset(0), self.reset(0))
+
+    def split_fields(self, vectors: np.ndarray) -> dict[str, np.ndarray]:
+        """A batch of flattened dict observations, by field again."""
+        example = named_fields(self.env.observation_space.sample())
+        edges = np.cumsum([np.size(example[key]) for key in self._keys])
+        return dict(zip(self._keys, np.split(vectors, edges[:-1], axis=1), strict=True))
 
     def _convert(self, observation: Any) -> np.ndarray:
         if self._keys:

@@ -9,8 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stitchrl.errors import InputError
-
 Generators = Sequence[torch.Generator]  # one for each stacked network
 
 # CPU BLAS is 2 to 10 times slower when a product has fewer columns than this, and it is not
@@ -121,17 +119,10 @@ class NatureCNN(nn.Module):
     """The encoder of Mnih et al. 2015: (members, batch, C, H, W) to (members, batch, features)."""
 
     LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # channels, kernel, stride
-    SMALLEST = 36
 
     def __init__(self, generators: Generators, shape: Sequence[int]) -> None:
         super().__init__()
         channels, height, width = shape
-        if min(height, width) < self.SMALLEST:
-            raise InputError(
-                f"frames of {height}×{width} are too small for the image encoder, which needs at "
-                f"least {self.SMALLEST}×{self.SMALLEST}. Enlarge them, or store them as floats "
-                "to use them as plain vectors."
-            )
         self.layers = nn.Sequential()
         for outputs, kernel, stride in self.LAYERS:
             self.layers.append(Convolution(generators, channels, outputs, kernel, stride))

@@ -1,0 +1,3 @@
+from stitchrl.cli import main
+
+main()

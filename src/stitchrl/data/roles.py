@@ -1,0 +1,130 @@
+"""Which of a file's columns or arrays are the observations, the actions, and so on."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from stitchrl.data.options import Columns, DataOptions
+from stitchrl.delimited import plain_name
+from stitchrl.errors import InputError, suggest
+
+# Each role's key in `columns`, and the names that it has by default.
+_SINGLE = {
+    "reward": ("reward", "rewards"),
+    "terminal": ("terminal", "terminals", "terminated", "terminations"),
+    "timeout": ("timeout", "timeouts", "truncated", "truncations"),
+}
+TABLE_NAMES = {
+    "observations": ("obs*",),
+    "actions": ("action*",),
+    "next_observations": ("next_obs*",),
+    **_SINGLE,
+    "episode": ("episode", "episode_id"),
+    "step": ("step", "timestep"),
+}
+ARRAY_NAMES = {
+    "observations": ("observations", "observations/*"),
+    "actions": ("actions",),
+    "next_observations": ("next_observations", "next_observations/*"),
+    **_SINGLE,
+}
+REQUIRED = ("observations", "actions", "reward")
+_MANY = ("observations", "actions", "next_observations")
+
+
+def _in_number_order(names: Sequence[str], found: list[int]) -> list[int]:
+    """obs_10 comes after obs_9 wherever it stands. Otherwise the file's order holds."""
+    stems: dict[str, int] = {}
+
+    def key(index: int) -> tuple[int, list[int]]:
+        name = plain_name(names[index])
+        stem = stems.setdefault(re.sub(r"\d+", "", name), len(stems))
+        return stem, [int(number[:18]) for number in re.findall(r"\d+", name)]
+
+    return sorted(found, key=key)
+
+
+def _matches(names: Sequence[str], pattern: str) -> list[int]:
+    plain = plain_name(pattern)
+    literal = plain.replace("[", "[[]")  # brackets are units, as in `speed [m/s]`
+    found = [i for i, name in enumerate(names) if fnmatchcase(plain_name(name), literal)]
+    return _in_number_order(names, found)
+
+
+def _patterns(columns: Columns | None, role: str) -> tuple[str, ...] | None:
+    given = getattr(columns, role, None)
+    return (given,) if isinstance(given, str) else given
+
+
+def looks_like_header(names: list[str], options: DataOptions) -> bool:
+    patterns = [_patterns(options.columns, role) or TABLE_NAMES[role] for role in REQUIRED]
+    return all(any(_matches(names, each) for each in role) for role in patterns)
+
+
+def assign_roles(
+    names: Sequence[str], defaults: dict[str, tuple[str, ...]], options: DataOptions
+) -> dict[str, list[int]]:
+    """The indices of `names` for each role that the file has."""
+    excluded = {index for name in options.exclude or () for index in _matches(names, name)}
+    roles: dict[str, list[int]] = {}
+    declared = [role for role in defaults if _patterns(options.columns, role)]
+    for role in [*declared, *(role for role in defaults if role not in declared)]:
+        taken = excluded.union(*roles.values())
+        found: list[int] = []
+        for pattern in _patterns(options.columns, role) or defaults[role]:
+            matches = _matches(names, pattern)
+            if not matches and role in declared:
+                raise InputError(
+                    f"'columns.{role}' names '{pattern}', which it lacks. {suggest(pattern, names)}"
+                )
+            # A name given in full may serve twice, as when the reward is observed too.
+            in_full = role in declared and "*" not in pattern
+            found += [i for i in matches if i not in found and (in_full or i not in taken)]
+        if found:
+            roles[role] = found
+        elif role in REQUIRED:
+            raise InputError(
+                f"nothing is named {defaults[role][0]}; it has {', '.join(names[:30])}. "
+                f"Say which holds the {role} with 'columns: {{{role}: NAME}}'."
+            )
+    _refuse_doubts(names, roles, defaults, declared, excluded)
+    return roles
+
+
+def _refuse_doubts(
+    names: Sequence[str],
+    roles: dict[str, list[int]],
+    defaults: dict[str, tuple[str, ...]],
+    declared: list[str],
+    excluded: set[int],
+) -> None:
+    """A guess here would give a wrong dataset that looks right."""
+    for role, found in roles.items():
+        plain = [plain_name(names[index]) for index in found]
+        if len(set(plain)) < len(plain) or (role not in _MANY and len(found) > 1):
+            twice = next((name for name in plain if plain.count(name) > 1), "' and '".join(plain))
+            raise InputError(f"more than one column gives the {role}: '{twice}'. Keep only one.")
+        if role == "observations" and role not in declared:
+            for name in plain:
+                if "next" in re.split(r"[\W_\d]+", name) and "/" not in name:
+                    raise InputError(
+                        f"'{name}' may be an observation or a next observation. List both with "
+                        "'columns: {observations: [...], next_observations: [...]}'."
+                    )
+
+    used = excluded.union(*roles.values())
+    for name in (name for index, name in enumerate(names) if index not in used):
+        plain = plain_name(name).removeprefix("is_")
+        if plain in ("done", "dones") and not {"terminal", "timeout"} & set(roles):
+            raise InputError(
+                f"'{name}' may mean a true end or a time limit, and they are learnt differently. "
+                f"Say which with 'columns: {{terminal: {name}}}' or 'columns: {{timeout: {name}}}'."
+            )
+        for role in ("terminal", "timeout", "episode"):
+            unfilled = role in defaults and role not in roles
+            if unfilled and get_close_matches(plain, defaults[role], cutoff=0.85):
+                raise InputError(
+                    f"'{name}' looks like the {role} column. Use it with "
+                    f"'columns: {{{role}: {name}}}', or leave it out with 'exclude: [{name}]'."
+                )

@@ -1,0 +1,191 @@
+"""CSV as people and spreadsheets save it. Logs and score tables are both read through here."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from stitchrl.errors import InputError
+from stitchrl.limits import TABLE_COLUMNS
+
+SEPARATORS = (",", ";", "\t", "|")
+HEADER_WITHIN = 100  # lines
+BLOCK_BYTES = 2**22
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NOT_UTF8 = "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its letter case and spacing, or the '#' that NumPy writes."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lstrip("#").strip().casefold())
+
+
+class Delimited:
+    """A table in text. Its header is the first line on which `is_header` knows enough names."""
+
+    def __init__(
+        self, path: Path, is_header: Callable[[list[str]], bool], decimal: str | None = None
+    ) -> None:
+        self.path = path
+        self.decimal = decimal
+        try:
+            with self._text() as text:
+                lines = [text.readline(BLOCK_BYTES) for _ in range(HEADER_WITHIN)]
+        except UnicodeDecodeError:
+            raise InputError(_NOT_UTF8) from None
+        splits = [max((_split(line, each) for each in SEPARATORS), key=_width) for line in lines]
+        if not any(any(cells) for _, cells in splits):
+            raise InputError("it is empty.")
+        # With no line that fits, the widest stands in, so that the caller can say what it lacks.
+        widest = max(range(len(splits)), key=lambda index: _width(splits[index]))
+        index = next((i for i, (_, cells) in enumerate(splits) if is_header(cells)), widest)
+        self.separator, self.names = splits[index]
+        self.header_line = index + 1
+        self._start = len("".join(lines[: self.header_line]).encode())
+        if len(self.names) == 1:
+            raise InputError("no line has columns. Separate them by ',', ';', '|' or tabs.")
+        if len(self.names) > TABLE_COLUMNS:
+            raise InputError(f"it has {len(self.names):,} columns; the limit is {TABLE_COLUMNS:,}.")
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.path), encoding="utf-8", newline="")
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not blank, with their line numbers. Slow: for messages only."""
+        with self._text() as text:
+            reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator)
+            for cells in reader:
+                if "".join(cells).strip():
+                    yield self.header_line + reader.line_num, cells
+
+    def place(self, row: int) -> str:
+        line, _ = next(islice(self._records(), row, None))
+        return f"line {line} (row {row})"
+
+    def rows_at_most(self) -> int:
+        lines = 1
+        with pa.input_stream(self.path) as stream:
+            while block := stream.read(BLOCK_BYTES):
+                lines += block.count(b"\n") or block.count(b"\r") + 1
+        return lines
+
+    def batches(self, numeric: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """Every column as text, a block of rows at a time. `numeric` show the decimal mark."""
+        try:
+            for columns in self._blocks():
+                if self.decimal is None:
+                    self.decimal = self._find_decimal(columns, numeric)
+                yield columns
+        except pa.ArrowInvalid as error:
+            if "UTF8" in str(error):
+                raise InputError(_NOT_UTF8) from None
+            for line, cells in self._records():
+                if len(cells) != len(self.names):
+                    raise InputError(
+                        f"line {line} has {len(cells)} cells, but the header on line "
+                        f"{self.header_line} has {len(self.names)}. Mend or remove that line."
+                    ) from None
+            if "Empty CSV" not in str(error):
+                raise InputError(f"it is not a readable table ({error}).") from None
+
+    def _blocks(self) -> Iterator[list[pa.Array]]:
+        names = [str(index) for index in range(len(self.names))]
+        blank = f" \t{self.separator}"
+        with pa.input_stream(self.path) as stream:
+            stream.read(self._start)
+            for batch in pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            ):
+                empty = _is_blank(batch.column(0))
+                if empty.true_count:
+                    for column in batch.columns[1:]:
+                        empty = pc.and_(empty, _is_blank(column))
+                    batch = batch.filter(pc.invert(empty))
+                if len(batch):
+                    yield batch.columns
+
+    def _find_decimal(self, columns: list[pa.Array], numeric: Sequence[int]) -> str:
+        """The first number that can be read only one way decides for the whole file."""
+        doubtful = None
+        for index in numeric:
+            for row, cell in enumerate(columns[index].to_pylist()):
+                if marks := re.findall("[.,]", cell):
+                    if not _MAYBE_THOUSANDS.fullmatch(cell.strip()):
+                        return marks[-1]
+                    doubtful = doubtful or (row, cell, marks[0])
+        if not doubtful:
+            return "."
+        row, cell, mark = doubtful
+        if mark == ("," if self.separator == ";" else "."):
+            return mark
+        raise InputError(
+            f"{self.place(row)}: in '{cell}', '{mark}' may mark decimals or thousands. "
+            "Set 'decimal' to the file's decimal mark, and remove any thousands separators."
+        )
+
+    def numbers(self, cells: pa.Array, column: int, first_row: int) -> np.ndarray:
+        """A column as float64, with NaN where a cell is empty and 1 or 0 for true or false."""
+        try:
+            return self._cast(cells)
+        except pa.ArrowInvalid:
+            tidy = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
+        words = pa.array([*_WORDS, *_MISSING])
+        meanings = pa.array([*_WORDS.values(), *["nan"] * len(_MISSING)])
+        tidy = pc.coalesce(meanings.take(pc.index_in(tidy, words)), tidy)
+        try:
+            return self._cast(tidy)
+        except pa.ArrowInvalid:
+            row = next(row for row in range(len(tidy)) if not self._is_number(tidy[row : row + 1]))
+        raise InputError(
+            f"column '{self.names[column]}', {self.place(first_row + row)}: "
+            f"'{cells[row].as_py()[:60]}' is not a number. Write it with '{self.decimal}' as the "
+            "decimal mark, as the file does elsewhere, and with no unit or thousands separator."
+        )
+
+    def _cast(self, cells: pa.Array) -> np.ndarray:
+        if self.decimal == ",":
+            # Swapping the marks makes a point, which would be a thousands separator, unreadable.
+            validity, offsets, text = cells.buffers()
+            swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+            buffers = [validity, offsets, swapped]
+            cells = pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
+        return cells.cast(pa.float64()).to_numpy()
+
+    def _is_number(self, cell: pa.Array) -> bool:
+        try:
+            self._cast(cell)
+        except pa.ArrowInvalid:
+            return False
+        return True
+
+
+def _split(line: str, separator: str) -> tuple[str, list[str]]:
+    try:
+        cells = next(csv.reader([line.removeprefix("\ufeff")], delimiter=separator), [])
+    except csv.Error:
+        cells = [line[:80]]
+    return separator, [cell.strip().strip('"') for cell in cells]
+
+
+def _width(split: tuple[str, list[str]]) -> int:
+    return len(split[1])
+
+
+def _is_blank(cells: pa.Array) -> pa.Array:
+    return pc.equal(pc.utf8_trim_whitespace(cells), "")

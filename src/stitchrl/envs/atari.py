@@ -1,0 +1,23 @@
+"""Atari games with Dopamine's preprocessing, which made the DQN Replay data."""
+
+import ale_py
+import cv2  # noqa: F401  (the preprocessing needs it, and would say so less clearly)
+import gymnasium
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def make(
+    game: str, sticky_actions: bool = True, noop_max: int = 0, max_episode_steps: int = 27_000
+) -> gymnasium.Env:
+    """Single grey 84×84 frames, 4 emulator frames a step, unclipped rewards, whole games."""
+    env = gymnasium.make(
+        game,
+        frameskip=1,
+        repeat_action_probability=0.25 if sticky_actions else 0.0,
+        full_action_space=False,
+        max_num_frames_per_episode=108_000,
+        disable_env_checker=True,
+    )
+    env = gymnasium.wrappers.AtariPreprocessing(env, noop_max=noop_max)
+    return gymnasium.wrappers.TimeLimit(env, max_episode_steps)

@@ -1,0 +1,78 @@
+"""Playing episodes side by side, so that one pass of the networks serves them all."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stitchrl.envs.simulator import Simulator, evaluation_seed
+from stitchrl.envs.spec import Env
+from stitchrl.errors import InputError
+from stitchrl.evaluate.settings import Evaluation
+from stitchrl.files import derive_seed
+from stitchrl.policy import Policy
+
+SIDE_BY_SIDE = 50  # simulators
+
+
+class Step(NamedTuple):
+    slot: int
+    frame: np.ndarray  # the observation acted on, unstacked
+    action: np.ndarray
+    reward: float
+    next_frame: np.ndarray
+    terminated: bool
+    truncated: bool
+
+
+class Arena:
+    """Simulators that fit a policy, made as they are needed and then reused."""
+
+    def __init__(self, env: Env) -> None:
+        self.env = env
+        self._simulators: list[Simulator] = []
+
+    def play(
+        self, policy: Policy, seeds: Sequence[int], sample: bool = False, run_seed: int = 0
+    ) -> Iterator[Step]:
+        """One episode for each member and seed. A step's slot counts them, member by member."""
+        starts = list(seeds) * policy.members
+        while len(self._simulators) < len(starts):
+            self._simulators.append(Simulator(self.env, policy.observation_space))
+            self._simulators[-1].check_actions(policy.action_space)
+        random = [np.random.default_rng(derive_seed(run_seed, seed)) for seed in starts]
+        seen = np.stack([self._simulators[slot].reset(seed) for slot, seed in enumerate(starts)])
+        live = list(range(len(starts)))
+        while live:
+            batch = seen.reshape(policy.members, len(seeds), *seen.shape[1:])
+            actions = policy.act(batch, random, sample)
+            actions = actions.reshape(len(starts), *actions.shape[2:])
+            for slot in list(live):
+                simulator = self._simulators[slot]
+                frame = simulator.latest
+                seen[slot], reward, terminated, truncated = simulator.step(actions[slot])
+                if terminated or truncated:
+                    live.remove(slot)
+                yield Step(
+                    slot, frame, actions[slot], reward, simulator.latest, terminated, truncated
+                )
+
+    def returns(
+        self, policies: Sequence[Policy], evaluation: Evaluation, run_seed: int = 0
+    ) -> np.ndarray:
+        """Undiscounted returns (policies, episodes). Only a random policy uses `run_seed`."""
+        seeds = [evaluation_seed(evaluation.seed, episode) for episode in range(evaluation.episodes)]
+        returns = np.zeros((len(policies), len(seeds)))
+        together = max(1, SIDE_BY_SIDE // len(seeds))
+        for first in range(0, len(policies), together):
+            stacked = Policy.stack(policies[first : first + together])
+            for start in range(0, len(seeds), SIDE_BY_SIDE):
+                block = returns[first : first + together, start : start + SIDE_BY_SIDE]
+                totals = [0.0] * block.size
+                wave = seeds[start : start + SIDE_BY_SIDE]
+                for step in self.play(stacked, wave, run_seed=run_seed):
+                    totals[step.slot] += step.reward
+                block[:] = np.reshape(totals, block.shape)
+        if not np.isfinite(returns).all():
+            raise InputError(f"{self.env} gave a reward that is not finite. Check the environment.")
+        return returns

@@ -1,0 +1,1 @@
+"""The jobs that carry out a plan, and the store that they fill."""

@@ -1,0 +1,93 @@
+"""From the store to a study's one table of scores, and the record of what is behind it."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from stitchrl.data.dataset import Dataset
+from stitchrl.data.summary import summarise
+from stitchrl.files import write_bytes, write_json
+from stitchrl.pipeline.prepare import check_data_unchanged
+from stitchrl.pipeline.store import FORMAT, Store, read_record
+from stitchrl.report.text import spreadsheet_text
+from stitchrl.study.plan import Plan, Run
+from stitchrl.validation import to_json
+
+COLUMNS = ("method", "task", "seed", "step", "return", "kind", "status")
+
+
+def _rows(plan: Plan, store: Store, run: Run, scoring: str) -> Iterator[tuple[Any, ...]]:
+    """A failed run keeps the scores that it earned, and ends on a row with none."""
+    failed_at = store.record(run.id)["failed_at"]
+    start = (spreadsheet_text(run.method), spreadsheet_text(run.task), run.seed)
+    end = ("rollout", "ok" if failed_at is None else "failed")
+    for phase in run.phases:
+        for step, returns in read_record(store.scores(phase, scoring))["returns"].items():
+            yield *start, step, f"{fmean(returns):.10g}", *end
+    if failed_at is not None:
+        yield *start, failed_at, "", *end
+
+
+def write_scores(plan: Plan, store: Store, path: Path) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for run in plan.runs:
+        if env := plan.tasks[run.task].env:
+            writer.writerows(_rows(plan, store, run, plan.scoring_id(env)))
+    write_bytes(path, text.getvalue().encode())
+
+
+def _describe_task(plan: Plan, store: Store, name: str) -> dict[str, Any]:
+    task = plan.tasks[name]
+    described = {
+        "env": str(task.env) if task.env else None,
+        "usual_env": task.usual_env,
+        "reference": to_json(task.reference) if task.reference else None,
+        "data": None,
+    }
+    if not task.source:
+        return described
+    dataset = Dataset.open(store.data(task.source.id))
+    for run in plan.runs:
+        if run.task == name:
+            check_data_unchanged(store, run.id, dataset.content_hash)
+    return described | {
+        "data": str(task.source),
+        "collected": task.source.kind == "collected",
+        "data_hash": dataset.content_hash,
+        "summary": summarise(dataset, task.env),
+    }
+
+
+def write_provenance(plan: Plan, store: Store, path: Path) -> None:
+    runs, versions, devices = [], {}, set()  # type: ignore[var-annotated]
+    settings: dict[str, dict[str, Any]] = {}
+    for run in plan.runs:
+        record = store.record(run.id)
+        used = dict(record["versions"])
+        if env := plan.tasks[run.task].env:
+            used |= read_record(store.scores(run.id, plan.scoring_id(env)))["versions"]
+        for package, version in used.items():
+            versions.setdefault(package, set()).add(version)
+        devices.add(record["device"])
+        own = {} if record["agent"] == "random" else record["settings"]
+        settings.setdefault(run.method, {})[run.task] = {"agent": record["agent"], **own}
+        outcome = {key: record[key] for key in ("failed_at", "failure", "warning")}
+        runs.append({"method": run.method, "task": run.task, "seed": run.seed, "id": run.id} | outcome)
+    provenance = {
+        "format": FORMAT,
+        "name": plan.name,
+        "interval": plan.interval,
+        "baseline": plan.baseline,
+        "evaluation": to_json(plan.evaluation),
+        "tasks": {name: _describe_task(plan, store, name) for name in plan.tasks},
+        "settings": settings,
+        "runs": runs,
+        "versions": {package: sorted(found) for package, found in versions.items()},
+        "devices": sorted(devices),
+    }
+    write_json(path, provenance)

@@ -1,0 +1,83 @@
+"""What each Snakemake rule runs. Jobs read the plan that was checked, not the study file."""
+
+from pathlib import Path
+
+from stitchrl.errors import about
+from stitchrl.files import read_json, write_json
+from stitchrl.pipeline.store import FORMAT, Store
+from stitchrl.study.plan import Plan
+from stitchrl.validation import validate
+
+
+class Jobs:
+    """Imports wait until a job needs them, so one with nothing left to do ends at once."""
+
+    def __init__(self, store: Store, plan: Plan) -> None:
+        self.store = store
+        self.plan = plan
+        self.folder = store.root / plan.name
+
+    @classmethod
+    def from_file(cls, plan_file: Path, root: Path) -> "Jobs":
+        return cls(Store(root), validate(Plan, read_json(plan_file)))
+
+    # Snakemake deletes a job's outputs before it runs, so these records stand in for the store.
+
+    def download_record(self, source: str) -> Path:
+        return self.store.work / "downloads" / f"{source}.json"
+
+    def train_record(self, pack: str) -> Path:
+        return self.store.root / "jobs" / f"train-{pack}.json"
+
+    def evaluate_record(self, pack: str, scoring: str) -> Path:
+        return self.store.root / "jobs" / f"evaluate-{pack}-{scoring}.json"
+
+    def scores_record(self) -> Path:
+        """Named after the whole plan, so that any change to the study gathers scores again."""
+        return self.folder / f".plan-{self.plan.id}"
+
+    def download(self, source: str) -> None:
+        from stitchrl.data.fetch import fetch
+
+        with about(self.plan.sources[source]):
+            path = fetch(self.plan.sources[source])
+        write_json(self.download_record(source), {"format": FORMAT, "path": str(path)})
+
+    def prepare(self, source: str) -> None:
+        from stitchrl.pipeline.prepare import prepare
+
+        prepare(self.plan, self.store, source)
+
+    def train(self, pack: str) -> None:
+        phases = self.plan.packs[pack].phases
+        if not all(map(self.store.has, phases)):
+            from stitchrl.data.dataset import Dataset
+            from stitchrl.pipeline.train import train_pack
+
+            source = self.plan.phases[phases[0]].data
+            dataset = Dataset.open(self.store.data(source)) if source else None
+            train_pack(self.plan, self.store, self.plan.packs[pack], dataset)
+        write_json(self.train_record(pack), {"format": FORMAT, "phases": phases})
+
+    def evaluate(self, pack: str, scoring: str) -> None:
+        phases = self.plan.packs[pack].phases
+        if not all(self.store.scores(phase, scoring).exists() for phase in phases):
+            from stitchrl.pipeline.evaluate import evaluate_pack
+
+            env = self.plan.scorings[pack, scoring]
+            evaluate_pack(self.plan, self.store, self.plan.packs[pack], env)
+        write_json(self.evaluate_record(pack, scoring), {"format": FORMAT, "phases": phases})
+
+    def scores(self) -> None:
+        from stitchrl.pipeline.gather import write_provenance, write_scores
+
+        for earlier in self.folder.glob(".plan-*"):
+            earlier.unlink()
+        write_provenance(self.plan, self.store, self.folder / "study.json")
+        write_scores(self.plan, self.store, self.folder / "scores.csv")
+        write_json(self.scores_record(), {"format": FORMAT})
+
+    def report(self) -> None:
+        from stitchrl.report.build import report_study
+
+        report_study(self.folder)

@@ -1,0 +1,125 @@
+"""Datasets into the store, and the checks that a study's data, environments and agents fit."""
+
+from pathlib import Path
+
+from filelock import FileLock
+
+from stitchrl.agents import AGENTS
+from stitchrl.data.dataset import RECORD, Dataset
+from stitchrl.data.load import read_source
+from stitchrl.data.summary import summarise
+from stitchrl.errors import InputError, about
+from stitchrl.pipeline.store import Store
+from stitchrl.progress import say
+from stitchrl.spaces import ActionSpace, ObservationSpace
+from stitchrl.study.plan import Plan
+
+READ_AHEAD_BYTES = 2**29  # a larger file is read by its job alone
+SMALLEST_FRAME = 36  # what the image encoder's three convolutions need
+
+
+def _check_agents(plan: Plan, task: str, observations: ObservationSpace, actions: str) -> None:
+    fitting = [
+        name
+        for name, settings in AGENTS.items()
+        if actions in settings.action_kinds and (settings.takes_pixels or not observations.pixels)
+    ]
+    for run in plan.runs:
+        agent = plan.phases[run.id].agent
+        if run.task != task or agent == "random":
+            continue
+        if agent not in fitting:
+            has = f"{actions} actions{' and images' if observations.pixels else ''}"
+            raise InputError(
+                f"'{run.method}' cannot run on it: it has {has}, which the agent '{agent}' does "
+                f"not take. Agents that fit: {', '.join(fitting)}."
+            )
+        if observations.pixels and min(observations.shape[1:]) < SMALLEST_FRAME:
+            raise InputError(
+                "frames of {}×{} are too small for the image encoder, which needs at least "
+                "{size}×{size}. Enlarge them, or store them as floats to use them as plain "
+                "vectors.".format(*observations.shape[1:], size=SMALLEST_FRAME)
+            )
+
+
+def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
+    """Whatever is known so far must fit: the data if it is at hand, the environment, the agents."""
+    env = plan.tasks[name].env
+    spaces: tuple[ObservationSpace, ActionSpace] | None = None
+    if dataset:
+        spaces = dataset.observation_space, dataset.action_space
+        if not len(dataset.transition_rows()):
+            raise InputError(
+                "no step has a known next observation, so there is nothing to learn from. "
+                "Check the episode ends with 'stitchrl inspect'."
+            )
+    if env:
+        from stitchrl.envs.simulator import Simulator
+
+        simulator = Simulator(env, dataset.observation_space if dataset else None)
+        if dataset:
+            simulator.check_actions(dataset.action_space)
+        if any(not plan.phases[run.id].data for run in plan.runs if run.task == name):
+            simulator.require_bounded_actions()
+        spaces = spaces or (simulator.observation_space, simulator.action_space)
+    if spaces:
+        _check_agents(plan, name, spaces[0], spaces[1].kind)
+
+
+def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
+    """Find the faults in a study that only its data shows, before any job starts."""
+    untrained = {run.task for run in plan.runs if not store.has(run.id)}
+    for name, task in plan.tasks.items():
+        unscored = task.env and not all(
+            store.scores(run.id, plan.scoring_id(task.env)).exists()
+            for run in plan.runs
+            if run.task == name
+        )
+        if name not in untrained and not unscored:
+            continue
+        with about(f"{study_file}: tasks.{name}"):
+            dataset, source = None, task.source
+            if source and (store.data(source.id) / RECORD).exists():
+                dataset = Dataset.open(store.data(source.id))
+            elif source and source.kind == "file" and _is_small(Path(source.location)):
+                dataset = read_source(source)
+            check_task(plan, name, dataset)
+    if any(pack.device == "cuda" for pack in plan.packs.values()) and untrained:
+        from stitchrl.training.device import check_device
+
+        with about(study_file):
+            check_device("cuda")
+
+
+def _is_small(path: Path) -> bool:
+    if path.is_dir() or path.suffix in (".gz", ""):  # frames, which unpack to many times the size
+        return False
+    return path.stat().st_size < READ_AHEAD_BYTES
+
+
+def prepare(plan: Plan, store: Store, source_id: str) -> None:
+    source, folder = plan.sources[source_id], store.data(source_id)
+    with FileLock(store.lock(source_id)):
+        stored = (folder / RECORD).exists()
+        dataset = Dataset.open(folder) if stored else read_source(source)
+        if source.kind == "file" and not stored and not source.is_unchanged():
+            raise InputError(f"{source}: it changed while the study ran. Start the study again.")
+        for name, task in plan.tasks.items():
+            if task.source and task.source.id == source_id:
+                with about(f"tasks.{name}"):
+                    check_task(plan, name, dataset)
+                    for warning in summarise(dataset, task.env)["warnings"]:
+                        say(f"{name}: {warning}")
+        if not stored:
+            dataset.save(folder)
+
+
+def check_data_unchanged(store: Store, phase: str, content_hash: str) -> None:
+    """Runs that saw other data under the same name must not share a table with new ones."""
+    record = store.record(phase)
+    if record["data_hash"] not in (None, content_hash):
+        raise InputError(
+            f"{record['data_name']}: the data is not what it was when {store.phase(phase)} was "
+            f"trained (hash {content_hash[:12]}, was {record['data_hash'][:12]}). Restore the "
+            "data, or delete that folder to train it again."
+        )

@@ -1,0 +1,172 @@
+"""The training job: the members of a pack that the store lacks, trained and finished together."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from stitchrl.agents.base import Members
+from stitchrl.data.dataset import Dataset
+from stitchrl.files import digest, read_json, write_bytes, write_json
+from stitchrl.pipeline.prepare import check_data_unchanged
+from stitchrl.pipeline.store import FORMAT, Store
+from stitchrl.progress import progress, say
+from stitchrl.study.plan import Pack, Phase, Plan
+from stitchrl.training import tensors
+from stitchrl.training.device import claim_device, cpu_threads
+from stitchrl.training.learner import Learner
+from stitchrl.training.loop import Loop
+from stitchrl.training.replay import OfflineReplay, OnlineReplay
+from stitchrl.validation import to_json
+
+WIDE = 256  # narrower layers lose more to threading than they gain
+
+
+def _interrupted(store: Store) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for path in sorted(store.work.glob("checkpoints/*/pack.json")):
+        try:
+            yield path.parent, read_json(path)
+        except FileNotFoundError:  # another job has just finished it
+            continue
+
+
+def _groups(store: Store, pack: Pack) -> list[list[str]]:
+    """Members that were interrupted together go on together, even if the pack has grown since."""
+    groups, left = [], [phase for phase in pack.phases if not store.has(phase)]
+    for _, record in _interrupted(store):
+        members = list(record["phases"])
+        unfinished = {phase for phase in members if not store.has(phase)}
+        if unfinished and unfinished <= set(left) and set(members) <= set(pack.phases):
+            groups.append(members)
+            left = [phase for phase in left if phase not in unfinished]
+    return [*groups, left] if left else groups
+
+
+def _explain_fresh_start(store: Store, plan: Plan, pack: Pack, now: dict[str, Any]) -> None:
+    for folder, record in _interrupted(store):
+        if record["title"] == str(pack) and not set(record["phases"]) <= set(plan.phases):
+            before = next(iter(record["phases"].values()))
+            changed = [k for k in ("agent", "version", "data", "env") if before[k] != now[k]]
+            changed += [k for k, v in now["settings"].items() if before["settings"].get(k) != v]
+            say(
+                f"{pack}: starting afresh, because {', '.join(changed) or 'the seeds'} changed "
+                f"since the checkpoint in {folder}."
+            )
+
+
+def _build_loop(
+    phases: list[Phase], dataset: Dataset | None, folder: Path, device: torch.device
+) -> Loop:
+    settings, seeds = [phase.typed_settings() for phase in phases], [p.seed for p in phases]
+    env, online = phases[0].env, getattr(settings[0], "online", None)
+    paths = folder / "checkpoint.safetensors", [folder / phase.id for phase in phases]
+    if dataset and not online:
+        members = Members(settings, seeds, dataset.observation_space, dataset.action_space, device)
+        learner = Learner(members, OfflineReplay(dataset, device))
+        learner.fit_scaling(dataset)
+        return Loop(learner, *paths)
+
+    from stitchrl.envs.simulator import Simulator
+    from stitchrl.training.online import Interaction, Player
+
+    assert env
+    simulators = [Simulator(env, dataset.observation_space if dataset else None) for _ in seeds]
+    origin = dataset or simulators[0]
+    spaces = origin.observation_space, origin.action_space
+    capacity = min(online.buffer_size, settings[0].steps - online.after) if online else 1
+    replay = OnlineReplay(len(seeds), capacity, *spaces, device)
+    players = [Player(*pair) for pair in zip(simulators, seeds, strict=True)]
+    learner = Learner(Members(settings, seeds, *spaces, device), replay)
+    return Loop(learner, *paths, Interaction(players, replay, online.warmup) if online else None)
+
+
+def _inherit(loop: Loop, store: Store, parents: list[str]) -> None:
+    """Take over whole agents: scaling, targets, optimisers and temperature."""
+    states = [tensors.load(store.phase(parent) / "state.safetensors")[0] for parent in parents]
+    loop.learner.agent.load_state_dict(tensors.stack_states(states))
+    loop.learner.step = store.record(parents[0])["settings"]["steps"]
+    for log, parent in zip(loop.logs, parents, strict=True):
+        record = store.record(parent)
+        log.failed_at, log.failure = record["failed_at"], record["failure"]
+
+
+def _machine(device: torch.device, members: int) -> dict[str, Any]:
+    cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu,
+        "threads": torch.get_num_threads(),
+        "pack_size": members,
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("stitchrl", "torch", "numpy")},
+    }
+
+
+def _finish(loop: Loop, store: Store, phases: list[Phase], title: str, **facts: Any) -> None:
+    for member, (phase, log) in enumerate(zip(phases, loop.logs, strict=True)):
+        if store.has(phase.id):
+            continue
+        folder = loop.folders[member]
+        state = tensors.member_state(loop.learner.agent, member, len(phases))
+        tensors.save(folder / "state.safetensors", state, step=loop.learner.step)
+        write_bytes(folder / "log.csv", log.to_csv().encode())
+        for leftover in folder.rglob(".*.partial"):
+            leftover.unlink()
+        outcome = {
+            "snapshots": sorted(int(path.stem) for path in folder.glob("snapshots/*")),
+            "failed_at": log.failed_at,
+            "failure": log.failure,
+            "warning": log.warning,
+        }
+        write_json(folder / "phase.json", {"format": FORMAT, **to_json(phase), **outcome, **facts})
+        shutil.rmtree(store.phase(phase.id), ignore_errors=True)  # what a partial delete left
+        store.phase(phase.id).parent.mkdir(parents=True, exist_ok=True)
+        folder.rename(store.phase(phase.id))
+        if log.warning:
+            say(f"{title}, seed {phase.seed}: warning: {log.warning}.")
+        if log.failure:
+            say(f"{title}, seed {phase.seed}: failed at step {log.failed_at}: {log.failure}.")
+
+
+def _train_group(
+    plan: Plan, store: Store, pack: Pack, phases: list[Phase], dataset: Dataset | None
+) -> None:
+    identities = {phase.id: to_json(phase) for phase in phases}
+    data_hash = dataset.content_hash if dataset else None
+    folder = store.work / "checkpoints" / digest([list(identities), data_hash])
+    wide = max(phases[0].settings["hidden"]) >= WIDE or (dataset and dataset.observation_space.pixels)
+    threads = pack.threads or (torch.get_num_threads() if wide else 1)
+    with claim_device(pack.device) as device, cpu_threads(threads):
+        loop = _build_loop(phases, dataset, folder, device)
+        if loop.resume():
+            say(f"{pack}: resuming from step {loop.learner.step:,}.")
+        else:
+            _explain_fresh_start(store, plan, pack, identities[phases[0].id])
+            write_json(folder / "pack.json", {"title": str(pack), "phases": identities})
+            if parents := [phase.parent for phase in phases if phase.parent]:
+                _inherit(loop, store, parents)
+        title = f"{pack}, {len(phases)} run{'s' * (len(phases) > 1)}"
+        with progress(title, loop.learner.settings.steps, "steps", loop.learner.step) as report:
+            loop.run(report)
+        data_name = str(plan.tasks[pack.task].source) if dataset else None
+        machine = _machine(device, len(phases))
+        _finish(loop, store, phases, str(pack), data_name=data_name, data_hash=data_hash, **machine)
+    shutil.rmtree(folder)
+
+
+def train_pack(plan: Plan, store: Store, pack: Pack, dataset: Dataset | None) -> None:
+    """`dataset` is the task's, or None for a pack that learns from its environment alone."""
+    with ExitStack() as locks:
+        # In one order everywhere, so that two jobs with members in common cannot deadlock.
+        for phase in sorted(pack.phases):
+            locks.enter_context(FileLock(store.lock(phase)))
+        for phase in pack.phases:
+            if dataset and store.has(phase):
+                check_data_unchanged(store, phase, dataset.content_hash)
+        for group in _groups(store, pack):
+            _train_group(plan, store, pack, [plan.phases[phase] for phase in group], dataset)

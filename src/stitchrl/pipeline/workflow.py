@@ -1,0 +1,109 @@
+"""What the Snakefile needs before its rules: a checked plan, and a store that tells the truth."""
+
+import os
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from stitchrl.errors import InputError
+from stitchrl.files import write_json
+from stitchrl.pipeline.jobs import Jobs
+from stitchrl.pipeline.prepare import check_plan
+from stitchrl.pipeline.store import RESULTS, Store
+from stitchrl.study.expand import read_study
+from stitchrl.validation import to_json
+
+SNAKEMAKE = Path(".snakemake")
+
+
+class Workflow(Jobs):
+    @property
+    def plan_file(self) -> Path:
+        return self.store.work / "plans" / f"{self.plan.id}.json"
+
+    @property
+    def command(self) -> str:
+        """The start of every rule's command. It holds no text of the user's."""
+        words = [sys.executable, "-m", "stitchrl", "job", self.store.root, self.plan_file]
+        return shlex.join(map(str, words))
+
+    def log(self, name: str) -> Path:
+        return self.store.work / "logs" / f"{name}.log"
+
+    def sources_of(self, *kinds: str) -> str:
+        """A wildcard's pattern for the sources of these kinds."""
+        return "|".join(name for name, s in self.plan.sources.items() if s.kind in kinds) or "none"
+
+    def dataset(self, source: str) -> Path:
+        return self.store.data(source) / "dataset.json"
+
+    def downloads(self, source: str) -> list[Path]:
+        return [] if self.plan.sources[source].kind == "file" else [self.download_record(source)]
+
+    def train_inputs(self, pack: str) -> list[Path]:
+        source = self.plan.phases[self.plan.packs[pack].phases[0]].data
+        parents = [self.train_record(parent) for parent in self.plan.parent_packs(pack)]
+        return [*([self.dataset(source)] if source else []), *parents]
+
+    def scores_inputs(self) -> list[Path]:
+        return [
+            *map(self.dataset, self.plan.sources),
+            *map(self.train_record, self.plan.packs),
+            *(self.evaluate_record(*job) for job in self.plan.scorings),
+        ]
+
+    def drop_false_records(self) -> None:
+        """A record of runs or scores that have since been deleted would hide the work to do."""
+        for pack, own in self.plan.packs.items():
+            if not all(map(self.store.has, own.phases)):
+                self.train_record(pack).unlink(missing_ok=True)
+        for pack, scoring in self.plan.scorings:
+            if not all(self.store.scores(p, scoring).exists() for p in self.plan.packs[pack].phases):
+                self.evaluate_record(pack, scoring).unlink(missing_ok=True)
+
+    def take_over_folder(self) -> None:
+        """Refuse to start beside a live run. The system frees this lock when its holder dies."""
+        SNAKEMAKE.mkdir(exist_ok=True)
+        holder = SNAKEMAKE / "stitchrl.holder"
+        self._lock = FileLock(SNAKEMAKE / "stitchrl.lock", thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{Path.cwd()}: a study is already running here ({holder.read_text()}). "
+                "Wait for it, or stop it."
+            ) from None
+        holder.write_text(f"'{self.plan.name}', process {os.getpid()} on {socket.gethostname()}")
+        # Whatever Snakemake still has locked or marked as incomplete is a dead run's. Every
+        # output is written by a rename, so one that exists is whole.
+        for leftovers in ("locks", "incomplete"):
+            shutil.rmtree(SNAKEMAKE / leftovers, ignore_errors=True)
+            (SNAKEMAKE / leftovers).mkdir()
+
+
+def open_workflow(
+    study_files: Sequence[str | Path], overrides: Mapping[str, Any], main: bool, dry: bool
+) -> Workflow:
+    """`main` is false where a cluster job reads the Snakefile again."""
+    try:
+        if len(study_files) > 1:
+            raise InputError("give one study file: studies are not merged.")
+        path = Path(os.path.relpath(study_files[0] if study_files else "config.yaml"))
+        workflow = Workflow(Store(RESULTS), read_study(path, overrides))
+        if main:
+            if not dry:
+                workflow.take_over_folder()
+            check_plan(workflow.plan, workflow.store, path)
+            workflow.drop_false_records()
+            if not dry:
+                write_json(workflow.plan_file, to_json(workflow.plan))
+        return workflow
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        os._exit(2)  # Snakemake would turn an exception into a traceback and status 1

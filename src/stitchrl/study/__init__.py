@@ -1,0 +1,1 @@
+"""From a study file to its runs, phases and packs. Nothing here imports torch."""

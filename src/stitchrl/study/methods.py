@@ -1,0 +1,100 @@
+"""A method's settings for a task, gathered from `train`, `like` and `per_task`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from stitchrl.agents import AGENTS
+from stitchrl.agents.settings import Settings
+from stitchrl.errors import suggest
+from stitchrl.study.schema import StudyFile
+from stitchrl.validation import Place, SettingError, names_of, validate
+
+METHOD_KEYS = ("agent", "like", "per_task")
+Layer = tuple[Place, Mapping[str, Any]]  # settings, and where the file gives them
+
+
+def block(value: Any, place: Place) -> Mapping[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        problem = f"should be settings, such as {{key: value}}, but is {value!r:.80}."
+        raise SettingError(place, problem)
+    return value or {}
+
+
+def _ancestry(study: StudyFile, label: str) -> list[str]:
+    """The methods that `label` is like, the furthest first and itself last."""
+    chain = [label]
+    while (parent := block(study.methods[chain[0]], ("methods", chain[0])).get("like")) is not None:
+        place, parent = ("methods", chain[0], "like"), str(parent)
+        if parent not in study.methods:
+            raise SettingError(place, f"unknown method '{parent}'. {suggest(parent, study.methods)}")
+        if parent in chain:
+            raise SettingError(place, f"'{parent}' ends up being like itself. Break the circle.")
+        chain.insert(0, parent)
+    return chain
+
+
+def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
+    for name in _ancestry(study, label):
+        place = ("methods", name)
+        entry = dict(block(study.methods[name], place))
+        entry.pop("like", None)
+        per_task = block(entry.pop("per_task", None), (*place, "per_task"))
+        for other in per_task:
+            if other not in study.tasks:
+                problem = f"unknown task '{other}'. {suggest(other, study.tasks)}"
+                raise SettingError((*place, "per_task", other), problem)
+        yield place, entry
+        place = (*place, "per_task", task)
+        yield place, block(per_task.get(task), place)
+
+
+def _merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in update.items():
+        if key == "online" and isinstance(value, bool):  # true means "with the defaults"
+            value = {} if value else None
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def check_shared_keys(study: StudyFile) -> None:
+    """A key under `train` goes to the agents that have it, and some agent must."""
+    known = {name for settings in AGENTS.values() for name in names_of(settings)}
+    for key in study.train or {}:
+        if key not in known:
+            raise SettingError(("train", key), f"unknown key '{key}'. {suggest(key, sorted(known))}")
+
+
+def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings]:
+    layers = list(_layers(study, label, task))
+
+    def source_of(key: str) -> Place:
+        return next((place for place, own in reversed(layers) if key in own), ("methods", label))
+
+    values: dict[str, Any] = {}
+    for _, own in layers:
+        values = _merge(values, own)
+    agent = values.pop("agent", None)
+    if agent is None:
+        for key in values:
+            if (hint := suggest(key, METHOD_KEYS)).startswith("Did you mean"):
+                raise SettingError((*source_of(key), key), f"unknown key '{key}'. {hint}")
+        raise SettingError(("methods", label), f"'agent' is missing. {suggest('', AGENTS)}")
+    if not isinstance(agent, str) or agent not in AGENTS:
+        problem = f"unknown agent '{agent}'. {suggest(agent, AGENTS)}"
+        raise SettingError((*source_of("agent"), "agent"), problem)
+
+    own_keys = names_of(AGENTS[agent])
+    shared = {key: value for key, value in (study.train or {}).items() if key in own_keys}
+    layers.insert(0, (("train",), shared))
+    try:
+        settings = validate(AGENTS[agent], _merge(_merge({}, shared), values), also=METHOD_KEYS)
+    except SettingError as error:
+        origin = source_of(error.place[0]) if error.place else ("methods", label)
+        raise SettingError((*origin, *error.place), error.problem) from None
+    if agent == "random":  # no setting changes it, so none is part of its identity
+        return agent, AGENTS[agent](device="cpu")
+    every = min(settings.snapshot_every or -(-settings.steps // 10), settings.steps)
+    return agent, replace(settings, snapshot_every=every)

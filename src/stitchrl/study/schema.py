@@ -1,0 +1,57 @@
+"""The keys of a study file."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from stitchrl.data.options import DataOptions, Recipe
+from stitchrl.evaluate.settings import Evaluation
+from stitchrl.schema import Section, setting
+
+Interval = Literal["t", "percentile"]
+RESERVED_NAMES = ("data", "runs", "jobs")  # the store's own folders under results/
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference(Section):
+    """The returns that normalise to 0 and to 100."""
+
+    random: float
+    expert: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskEntry(DataOptions):
+    data: str | None = None  # the task's own name when unset
+    collect: Recipe | None = None
+    env: str | None = None
+    env_options: dict[str, Any] | None = None
+    reference: Reference | None = None
+
+    def __post_init__(self) -> None:
+        if self.collect and self.data:
+            raise ValueError("give 'data' or 'collect', not both")
+        if self.collect and not self.env:
+            raise ValueError("'collect' needs an 'env' to play in")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyFile(Section):
+    name: str
+    seeds: tuple[int, ...] = setting((0, 1, 2), min_length=1)
+    tasks: dict[str, Any] | tuple[str, ...] = field(metadata={"min_length": 1})
+    methods: dict[str, Any] = field(metadata={"min_length": 1})
+    train: dict[str, Any] | None = None
+    evaluate: Evaluation = field(default_factory=Evaluation)
+    interval: Interval = "t"
+    baseline: str | None = None  # for the probability of improvement
+    pack_size: int = setting(12, ge=1)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.name) or self.name.lower() in RESERVED_NAMES:
+            raise ValueError(
+                f"'name' becomes a folder, so use letters, digits, '.', '_' and '-', and not "
+                f"{' or '.join(RESERVED_NAMES)}; it is '{self.name}'"
+            )
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("'seeds' holds a seed twice, which would count one run as two")

@@ -1,0 +1,78 @@
+"""Where a pack is computed: a GPU that no other job holds, or a number of CPU threads."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from stitchrl.errors import InputError
+from stitchrl.files import digest
+
+
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def visible_gpus() -> list[str]:
+    """The host's name for each of torch's devices, which jobs with other masks share."""
+    count = torch.cuda.device_count()
+    mask = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [name.strip() for name in mask.split(",")][:count] if mask else [*map(str, range(count))]
+
+
+@contextmanager
+def claim_slot(names: Sequence[str]) -> Iterator[int]:
+    """Wait for one of `names` to be free, and hold it. The system frees a killed job's lock."""
+    # Slurm gives each job its own devices, and may call every one of them 0.
+    scope = os.environ.get("SLURM_JOB_ID")
+    paths = [Path(tempfile.gettempdir(), f"stitchrl-gpu-{digest([scope, name])}") for name in names]
+    locks = [FileLock(path, mode=0o666) for path in paths]
+    while True:
+        for index, lock in enumerate(locks):
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            try:
+                yield index
+            finally:
+                lock.release()
+            return
+        time.sleep(0.2)
+
+
+def check_device(wanted: str) -> None:
+    if wanted == "cuda" and not visible_gpus():
+        raise InputError("'device' is cuda, but PyTorch sees no GPU. Use 'device: auto' or 'cpu'.")
+
+
+@contextmanager
+def claim_device(wanted: str) -> Iterator[torch.device]:
+    check_device(wanted)
+    gpus = [] if wanted == "cpu" else visible_gpus()
+    if not gpus:
+        # Adam's moments for dead units decay to denormals, which many CPUs compute slowly.
+        torch.set_flush_denormal(True)
+        try:
+            yield torch.device("cpu")
+        finally:
+            torch.set_flush_denormal(False)
+        return
+    with (
+        claim_slot(gpus) as index,
+        torch.cuda.device(index),
+        # cuDNN would otherwise round to TF32, and choose kernels that do not repeat.
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        yield torch.device("cuda", index)

@@ -120,12 +120,12 @@ def evaluate(
     from stitchrl.evaluate.settings import Evaluation
     from stitchrl.policy import load_policy
     from stitchrl.study.document import parse_assignments
-    from stitchrl.training.device import cpu_threads
+    from stitchrl.training import cpu
     from stitchrl.validation import validate
 
     evaluation = validate(Evaluation, {"episodes": episodes, "seed": seed})
     environment, loaded = Env(env, parse_assignments(env_options or [])), load_policy(policy)
-    with about(policy), cpu_threads(1):
+    with about(policy), cpu.threads(1):
         [returns] = Arena(environment).returns([loaded], evaluation)
     if as_json:
         _print_json({"value": returns.mean(), "returns": returns.tolist(), "env": str(environment)})

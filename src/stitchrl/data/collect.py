@@ -10,7 +10,7 @@ from stitchrl.evaluate.rollout import Arena, Step
 from stitchrl.limits import check_declared_size
 from stitchrl.policy import Policy, load_policy
 from stitchrl.progress import progress
-from stitchrl.training.device import cpu_threads
+from stitchrl.training import cpu
 
 WAVE = 16  # episodes played side by side. It decides the rounding, so it is part of the data.
 
@@ -32,7 +32,7 @@ def collect(recipe: Recipe, env: Env) -> Log:
     terminals, timeouts, cuts = np.zeros((3, steps), dtype=bool)
     actions, finals = [], []
     arena, rows = Arena(env), 0
-    with cpu_threads(1), progress(f"collecting in {env.id}", steps, "steps") as report:
+    with cpu.threads(1), progress(f"collecting in {env.id}", steps, "steps") as report:
         while rows < steps:
             episodes: list[list[Step]] = [[] for _ in range(WAVE)]
             seeds = [collection_seed(recipe.seed, len(finals) + slot) for slot in range(WAVE)]

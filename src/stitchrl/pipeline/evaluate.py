@@ -9,7 +9,7 @@ from stitchrl.pipeline.store import FORMAT, Store
 from stitchrl.policy import load_policy
 from stitchrl.progress import progress
 from stitchrl.study.plan import Pack, Plan
-from stitchrl.training.device import cpu_threads
+from stitchrl.training import cpu
 from stitchrl.training.loop import snapshot_path
 from stitchrl.validation import to_json
 
@@ -19,7 +19,7 @@ def evaluate_pack(plan: Plan, store: Store, pack: Pack, env: Env) -> None:
     unscored = [phase for phase in pack.phases if not store.scores(phase, scoring).exists()]
     if not unscored:
         return
-    with cpu_threads(1), progress(f"evaluating {pack}", len(unscored), "runs") as report:
+    with cpu.threads(1), progress(f"evaluating {pack}", len(unscored), "runs") as report:
         # One run at a time, so that its scores do not depend on which others lack theirs.
         for done, phase in enumerate(unscored, 1):
             steps = store.record(phase)["snapshots"]

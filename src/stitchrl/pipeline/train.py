@@ -19,7 +19,8 @@ from stitchrl.pipeline.store import FORMAT, Store
 from stitchrl.progress import progress, say
 from stitchrl.study.plan import Pack, Phase, Plan
 from stitchrl.training import tensors
-from stitchrl.training.device import claim_device, cpu_threads
+from stitchrl.training.device import claim_device
+from stitchrl.training import cpu
 from stitchrl.training.learner import Learner
 from stitchrl.training.loop import Loop
 from stitchrl.training.replay import OfflineReplay, OnlineReplay
@@ -141,7 +142,7 @@ def _train_group(
     folder = store.work / "checkpoints" / digest([list(identities), data_hash])
     wide = max(phases[0].settings["hidden"]) >= WIDE or (dataset and dataset.observation_space.pixels)
     threads = pack.threads or (torch.get_num_threads() if wide else 1)
-    with claim_device(pack.device) as device, cpu_threads(threads):
+    with claim_device(pack.device) as device, cpu.threads(threads):
         loop = _build_loop(phases, dataset, folder, device)
         if loop.resume():
             say(f"{pack}: resuming from step {loop.learner.step:,}.")

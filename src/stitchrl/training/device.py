@@ -1,4 +1,4 @@
-"""Where a pack is computed: a GPU that no other job holds, or a number of CPU threads."""
+"""Where a pack is computed: a GPU that no other job holds, or else the CPU."""
 
 import os
 import tempfile
@@ -12,16 +12,7 @@ from filelock import FileLock, Timeout
 
 from stitchrl.errors import InputError
 from stitchrl.files import digest
-
-
-@contextmanager
-def cpu_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+from stitchrl.training import cpu
 
 
 def visible_gpus() -> list[str]:
@@ -62,12 +53,8 @@ def claim_device(wanted: str) -> Iterator[torch.device]:
     check_device(wanted)
     gpus = [] if wanted == "cpu" else visible_gpus()
     if not gpus:
-        # Adam's moments for dead units decay to denormals, which many CPUs compute slowly.
-        torch.set_flush_denormal(True)
-        try:
+        with cpu.tuned_for_training():
             yield torch.device("cpu")
-        finally:
-            torch.set_flush_denormal(False)
         return
     with (
         claim_slot(gpus) as index,

@@ -1,0 +1,132 @@
+"""Time per run and update, beside d3rlpy in the same process.
+
+Both sides get the same data, sizes and threads, and both sample their own batches. stitchrl
+trains its seeds as one pack; d3rlpy trains one at a time. Without d3rlpy, only our times show,
+and then nothing but torch, NumPy and safetensors is needed.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import io
+import statistics
+import time
+
+import numpy as np
+import torch
+from machine import cpu_name
+
+from stitchrl.agents import AGENTS
+from stitchrl.agents.base import Members
+from stitchrl.data.episodes import build_dataset
+from stitchrl.data.log import Log
+from stitchrl.data.options import Actions, DataOptions
+from stitchrl.training import cpu
+from stitchrl.training.capture import capture
+from stitchrl.training.learner import HISTORY, Learner
+from stitchrl.training.replay import OfflineReplay
+
+
+def make_arrays(observations, actions, rows=100_000):
+    random = np.random.default_rng(0)
+    return {
+        "observations": random.standard_normal((rows, observations), np.float32),
+        "actions": random.uniform(-1, 1, (rows, actions)).astype(np.float32),
+        "rewards": random.standard_normal(rows, np.float32),
+        "terminals": np.zeros(rows, dtype=bool),
+        "timeouts": np.arange(rows) % 1000 == 999,
+    }
+
+
+def ours(agent, hidden, arrays, options, device):
+    dataset = build_dataset(Log(**arrays), DataOptions(actions=Actions(low=-1, high=1)))
+    settings = [AGENTS[agent](hidden=hidden, batch_size=options.batch)] * options.seeds
+    spaces = dataset.observation_space, dataset.action_space
+    members = Members(settings, range(options.seeds), *spaces, device)
+    learner = Learner(members, OfflineReplay(dataset, device))
+    learner.fit_scaling(dataset)
+    if device.type == "cuda":
+        capture(learner)
+
+    def update():
+        learner.advance()
+        if learner.step % HISTORY == 0:
+            learner.read_metrics()
+
+    return update
+
+
+def theirs(agent, hidden, arrays, options, device):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        import d3rlpy
+
+        encoder = d3rlpy.models.VectorEncoderFactory(list(hidden))
+        shared = {"batch_size": options.batch}
+        both = {"actor_encoder_factory": encoder, "critic_encoder_factory": encoder, **shared}
+        config = {
+            "bc": lambda: d3rlpy.algos.BCConfig(encoder_factory=encoder, **shared),
+            "sac": lambda: d3rlpy.algos.SACConfig(**both),
+            "cql": lambda: d3rlpy.algos.CQLConfig(alpha_learning_rate=0, **both),
+            "td3bc": lambda: d3rlpy.algos.TD3PlusBCConfig(**both),
+        }[agent]()
+        dataset = d3rlpy.dataset.MDPDataset(**arrays)
+        algorithm = config.create(device="cuda:0" if device.type == "cuda" else "cpu:0")
+        algorithm.build_with_dataset(dataset)
+    return lambda: algorithm.update(dataset.sample_transition_batch(options.batch))
+
+
+def seconds_per_update(update, duration, device):
+    for _ in range(2):
+        update()
+    count, start = 0, time.perf_counter()
+    while time.perf_counter() - start < duration:
+        update()
+        update()  # in pairs, since TD3+BC trains its actor on every other update
+        count += 2
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start) / count
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agents", default="bc,sac,td3bc,cql")
+    parser.add_argument("--hidden", default="64x64,256x256")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--batch", type=int, default=256)
+    parser.add_argument("--observations", type=int, default=17)
+    parser.add_argument("--actions", type=int, default=6)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each side in a round")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    options = parser.parse_args()
+
+    device = torch.device(options.device)
+    torch.set_num_threads(options.threads)
+    arrays = make_arrays(options.observations, options.actions)
+    with_peer = importlib.util.find_spec("d3rlpy") is not None
+    hardware = torch.cuda.get_device_name() if device.type == "cuda" else cpu_name()
+    print(f"{hardware}, {options.threads} thread(s), torch {torch.__version__}")
+    print(f"{options.seeds} seeds, batch {options.batch}; medians of {options.rounds} rounds\n")
+    print("| agent | hidden | stitchrl, ms per run | d3rlpy, ms | ratio |\n|---|---|---|---|---|")
+    for agent in options.agents.split(","):
+        for sizes in options.hidden.split(","):
+            arguments = agent, tuple(map(int, sizes.split("x"))), arrays, options, device
+            own, peer = ours(*arguments), theirs(*arguments) if with_peer else None
+            own_times, peer_times = [], []
+            for _ in range(options.rounds):  # in turns, so that a busy spell slows both
+                with cpu.tuned_for_training():
+                    own_times.append(seconds_per_update(own, options.seconds, device))
+                if peer:
+                    peer_times.append(seconds_per_update(peer, options.seconds, device))
+            own_ms = 1000 * statistics.median(own_times) / options.seeds
+            versus = "not installed | "
+            if peer:
+                peer_ms = 1000 * statistics.median(peer_times)
+                versus = f"{peer_ms:.2f} | {peer_ms / own_ms:.1f}×"
+            print(f"| {agent} | {sizes} | {own_ms:.2f} | {versus} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stitchrl.pipeline.single import train
     from stitchrl.policy import load_policy
 
+__version__ = "0.1.0"
 __all__ = ["Dataset", "InputError", "load_dataset", "load_policy", "train"]
 
 # Imported on first use: torch alone takes longer to import than most commands take to run.

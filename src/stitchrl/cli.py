@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -35,7 +35,9 @@ def _print_json(content: Any) -> None:
 
 
 @app.command()
-def plan(file: Annotated[Path, typer.Argument(help="A study file.")], as_json: Json = False) -> None:
+def plan(
+    file: Annotated[Path, typer.Argument(help="A study file.")], as_json: Json = False
+) -> None:
     """List a study's runs, done and to do."""
     from stitchrl.pipeline.status import describe_runs, list_runs
 
@@ -138,13 +140,15 @@ def evaluate(
 def report(
     scores: Annotated[Path, typer.Argument(help="A CSV: method, task, seed, step, return.")],
     out: Annotated[Path, typer.Option(help="The folder for the report.")],
-    interval: Annotated[str | None, typer.Option(help="t (the default) or percentile.")] = None,
+    interval: Annotated[Literal["t", "percentile"], typer.Option(help="Of aggregates.")] = "t",
     baseline: Annotated[str | None, typer.Option(help="The method to compare with.")] = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option("--reference", metavar="TASK=RANDOM,EXPERT", help="Returns for 0 and 100."),
     ] = None,
-    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")
+    ] = None,
 ) -> None:
     """Make tables, figures and report.html from any table of scores."""
     from stitchrl.report.build import report_table
@@ -153,7 +157,12 @@ def report(
 
 
 @app.command(hidden=True)
-def job(root: Path, plan_file: Path, rule: str, names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+def job(
+    root: Path,
+    plan_file: Path,
+    rule: str,
+    names: Annotated[list[str] | None, typer.Argument()] = None,
+) -> None:
     """Run one of the workflow's jobs."""
     from stitchrl.pipeline.jobs import Jobs
 

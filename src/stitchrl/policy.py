@@ -140,4 +140,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         except OSError as error:
             raise InputError(f"it cannot be read ({error.strerror or error}).") from None
         except (safetensors.SafetensorError, zipfile.BadZipFile, KeyError, RuntimeError):
-            raise InputError("it is not a policy. Give a policy.safetensors from stitchrl.") from None
+            raise InputError(
+                "it is not a policy. Give a policy.safetensors from stitchrl."
+            ) from None

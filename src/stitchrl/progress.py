@@ -34,7 +34,12 @@ def progress(
     console = Console(stderr=True)
     text = [TextColumn(f"{{task.fields[{name}]}}", markup=False) for name in ("title", "status")]
     with Progress(
-        text[0], BarColumn(), text[1], console=console, disable=not console.is_terminal, transient=True
+        text[0],
+        BarColumn(),
+        text[1],
+        console=console,
+        disable=not console.is_terminal,
+        transient=True,
     ) as bar:
         task = bar.add_task("", total=total, completed=start, title=title, status="")
 

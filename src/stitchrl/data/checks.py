@@ -38,7 +38,9 @@ def _observations(values: Observations, role: str, keys: tuple[str, ...]) -> np.
     if isinstance(values, dict):
         for key in set(keys) & set(values):
             mend = f"Leave it out with 'exclude: [{key}]'."
-            _same_length(_numeric(values[key], f"{role}/{key}", mend), key, values[keys[0]], keys[0])
+            _same_length(
+                _numeric(values[key], f"{role}/{key}", mend), key, values[keys[0]], keys[0]
+            )
         return join_fields(values, keys, leading=1)
     if is_image(_numeric(values, role).shape[1:], values.dtype):
         return np.ascontiguousarray(channels_first(values))

@@ -89,7 +89,9 @@ def _minari(dataset_id: str) -> Path:
         # Minari downloads in place, where a cut download would pass for a dataset.
         with tempfile.TemporaryDirectory(prefix=".", dir=root) as scratch:
             try:
-                minari.storage.remotes.get_cloud_storage().download_dataset(dataset_id, Path(scratch))
+                minari.storage.remotes.get_cloud_storage().download_dataset(
+                    dataset_id, Path(scratch)
+                )
                 Path(scratch, dataset_id).rename(folder)
             except Exception as error:  # whatever its remote's client raises
                 raise InputError(

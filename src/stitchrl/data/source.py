@@ -104,7 +104,9 @@ def resolve(
         if not known.behaviour:
             return Source("known", data, options)
         recipe = Recipe(policy=str(known.behaviour), steps=options.size or catalog.LOCAL_SIZE)
-        return replace(collected(recipe, Env(known.env), replace(options, size=None)), location=data)
+        return replace(
+            collected(recipe, Env(known.env), replace(options, size=None)), location=data
+        )
 
     options = with_env_actions(options, env)
     if data.startswith(("http://", "https://")):

@@ -61,7 +61,9 @@ class Arena:
         self, policies: Sequence[Policy], evaluation: Evaluation, run_seed: int = 0
     ) -> np.ndarray:
         """Undiscounted returns (policies, episodes). Only a random policy uses `run_seed`."""
-        seeds = [evaluation_seed(evaluation.seed, episode) for episode in range(evaluation.episodes)]
+        seeds = [
+            evaluation_seed(evaluation.seed, episode) for episode in range(evaluation.episodes)
+        ]
         returns = np.zeros((len(policies), len(seeds)))
         together = max(1, SIDE_BY_SIDE // len(seeds))
         for first in range(0, len(policies), together):

@@ -77,7 +77,9 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
         own = {} if record["agent"] == "random" else record["settings"]
         settings.setdefault(run.method, {})[run.task] = {"agent": record["agent"], **own}
         outcome = {key: record[key] for key in ("failed_at", "failure", "warning")}
-        runs.append({"method": run.method, "task": run.task, "seed": run.seed, "id": run.id} | outcome)
+        runs.append(
+            {"method": run.method, "task": run.task, "seed": run.seed, "id": run.id} | outcome
+        )
     provenance = {
         "format": FORMAT,
         "name": plan.name,

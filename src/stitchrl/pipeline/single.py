@@ -40,7 +40,9 @@ def _task(data: Any, env: str | None, options: dict[str, Any]) -> tuple[str, Tas
         raise InputError("give the data, or an environment to train online in.")
     if data is not None and not isinstance(data, Dataset):
         location = os.fspath(data)
-        task = resolve_task(location, validate(TaskEntry, {"data": location, "env": env, **options}))
+        task = resolve_task(
+            location, validate(TaskEntry, {"data": location, "env": env, **options})
+        )
         assert task.source
         named = task.source.kind in ("known", "collected", "minari")
         return location if named else Path(str(task.source)).name, task
@@ -130,7 +132,11 @@ def train(
             evaluate_pack(plan, store, pack, task.env)
         write_scores(plan, store, folder / "scores.csv")
     return Trained(
-        {seed: folder / str(seed) / "policy.safetensors" for seed, why in outcomes.items() if not why},
+        {
+            seed: folder / str(seed) / "policy.safetensors"
+            for seed, why in outcomes.items()
+            if not why
+        },
         {seed: why for seed, why in outcomes.items() if why},
         folder / "scores.csv" if task.env else None,
     )

@@ -39,7 +39,9 @@ def describe_runs(runs: list[dict[str, Any]]) -> str:
     rows = [["method", "task", "steps", *(f"seeds {each}" for each in states)]]
     for (method, task), group in groupby(runs, lambda run: (run["method"], run["task"])):
         own = list(group)
-        seeds = [",".join(str(r["seed"]) for r in own if state(r) == each) or "-" for each in states]
+        seeds = [
+            ",".join(str(r["seed"]) for r in own if state(r) == each) or "-" for each in states
+        ]
         rows.append([method, task, f"{own[0]['steps']:,}", *seeds])
     counts = ", ".join(f"{sum(state(run) == each for run in runs)} {each}" for each in states)
     return f"{_columns(rows)}\n\n{len(runs)} runs: {counts}"

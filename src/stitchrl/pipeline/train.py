@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from stitchrl import __version__
 from stitchrl.agents.base import Members
 from stitchrl.data.dataset import Dataset
 from stitchrl.files import digest, read_json, write_bytes, write_json
@@ -103,8 +104,8 @@ def _machine(device: torch.device, members: int) -> dict[str, Any]:
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu,
         "threads": torch.get_num_threads(),
         "pack_size": members,
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("stitchrl", "torch", "numpy")},
+        "versions": {"stitchrl": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("torch", "numpy")},
     }
 
 
@@ -140,7 +141,9 @@ def _train_group(
     identities = {phase.id: to_json(phase) for phase in phases}
     data_hash = dataset.content_hash if dataset else None
     folder = store.work / "checkpoints" / digest([list(identities), data_hash])
-    wide = max(phases[0].settings["hidden"]) >= WIDE or (dataset and dataset.observation_space.pixels)
+    wide = max(phases[0].settings["hidden"]) >= WIDE or (
+        dataset and dataset.observation_space.pixels
+    )
     threads = pack.threads or (torch.get_num_threads() if wide else 1)
     with claim_device(pack.device) as device, cpu.threads(threads):
         loop = _build_loop(phases, dataset, folder, device)

@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+import stitchrl
 from stitchrl.errors import InputError
 from stitchrl.files import write_json
 from stitchrl.pipeline.jobs import Jobs
@@ -27,10 +28,21 @@ class Workflow(Jobs):
     def plan_file(self) -> Path:
         return self.store.work / "plans" / f"{self.plan.id}.json"
 
-    @property
-    def command(self) -> str:
-        """The start of every rule's command. It holds no text of the user's."""
-        words = [sys.executable, "-m", "stitchrl", "job", self.store.root, self.plan_file]
+    def command(self, deployed: bool) -> str:
+        """The start of every rule's command. It holds no text of the user's.
+
+        An environment that Snakemake deploys has the dependencies, and is lent this package.
+        """
+        python = [sys.executable]
+        if deployed:
+            library = self.store.work / "library"
+            library.mkdir(parents=True, exist_ok=True)
+            package = Path(stitchrl.__file__).resolve().parent
+            if (link := library / "stitchrl").resolve() != package:
+                link.unlink(missing_ok=True)
+                link.symlink_to(package)
+            python = ["env", f"PYTHONPATH={library}", "python"]
+        words = [*python, "-m", "stitchrl", "job", self.store.root, self.plan_file]
         return shlex.join(map(str, words))
 
     def log(self, name: str) -> Path:
@@ -64,8 +76,12 @@ class Workflow(Jobs):
             if not all(map(self.store.has, own.phases)):
                 self.train_record(pack).unlink(missing_ok=True)
         for pack, scoring in self.plan.scorings:
-            if not all(self.store.scores(p, scoring).exists() for p in self.plan.packs[pack].phases):
+            if not all(
+                self.store.scores(p, scoring).exists() for p in self.plan.packs[pack].phases
+            ):
                 self.evaluate_record(pack, scoring).unlink(missing_ok=True)
+        if not all(path.exists() for path in self.scores_inputs()):
+            self.scores_record().unlink(missing_ok=True)
 
     def take_over_folder(self) -> None:
         """Refuse to start beside a live run. The system frees this lock when its holder dies."""

@@ -12,6 +12,8 @@ _LATEX = {
     "|": r"\textbar{}",
     "[": "{[}",  # after a row's closing \\, these two would be read as its options
     "*": "{*}",
+    "†": r"\dag{}",
+    "–": "--",
     "±": r"$\pm$",
     "−": "$-$",
     "≤": r"$\leq$",
@@ -44,7 +46,3 @@ def latex_text(label: str) -> str:
 
 def markdown_text(label: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", label)
-
-
-def file_stem(label: str) -> str:
-    return re.sub(r"[^\w-]+", "-", label, flags=re.ASCII).strip("-")[:60] or "task"

@@ -117,7 +117,14 @@ def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
             pack = Pack(group[own[0]][1], methods, own, device, threads)
             packs[pack.id] = pack
     return Plan(
-        study.name, tasks, tuple(runs), phases, packs, study.evaluate, study.interval, study.baseline
+        study.name,
+        tasks,
+        tuple(runs),
+        phases,
+        packs,
+        study.evaluate,
+        study.interval,
+        study.baseline,
     )
 
 
@@ -135,7 +142,9 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
     for name, values in entries.items():
         place: Place = ("tasks", name)
         with at(*place):
-            tasks[name] = resolve_task(name, validate(TaskEntry, block(values, place), place), folders)
+            tasks[name] = resolve_task(
+                name, validate(TaskEntry, block(values, place), place), folders
+            )
     return expand(study, tasks)
 
 

@@ -27,7 +27,9 @@ def _ancestry(study: StudyFile, label: str) -> list[str]:
     while (parent := block(study.methods[chain[0]], ("methods", chain[0])).get("like")) is not None:
         place, parent = ("methods", chain[0], "like"), str(parent)
         if parent not in study.methods:
-            raise SettingError(place, f"unknown method '{parent}'. {suggest(parent, study.methods)}")
+            raise SettingError(
+                place, f"unknown method '{parent}'. {suggest(parent, study.methods)}"
+            )
         if parent in chain:
             raise SettingError(place, f"'{parent}' ends up being like itself. Break the circle.")
         chain.insert(0, parent)
@@ -64,7 +66,9 @@ def check_shared_keys(study: StudyFile) -> None:
     known = {name for settings in AGENTS.values() for name in names_of(settings)}
     for key in study.train or {}:
         if key not in known:
-            raise SettingError(("train", key), f"unknown key '{key}'. {suggest(key, sorted(known))}")
+            raise SettingError(
+                ("train", key), f"unknown key '{key}'. {suggest(key, sorted(known))}"
+            )
 
 
 def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings]:

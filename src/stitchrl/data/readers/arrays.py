@@ -43,7 +43,9 @@ def read_arrays(
         arrays[keys["reward"][0]],
         terminals=one("terminal"),
         timeouts=one("timeout"),
-        next_observations=observations("next_observations") if "next_observations" in keys else None,
+        next_observations=observations("next_observations")
+        if "next_observations" in keys
+        else None,
     )
 
 

@@ -28,7 +28,9 @@ def _inflate(stored: h5py.Dataset) -> np.ndarray:
 
     def place(corner: tuple[int, ...]) -> None:
         unfiltered, raw = stored.id.read_direct_chunk(corner)
-        chunk = np.frombuffer(raw if unfiltered else deflate.zlib_decompress(raw, chunk_bytes), dtype)
+        chunk = np.frombuffer(
+            raw if unfiltered else deflate.zlib_decompress(raw, chunk_bytes), dtype
+        )
         target = array[tuple(slice(at, at + n) for at, n in zip(corner, chunk_shape, strict=True))]
         target[...] = chunk.reshape(chunk_shape)[tuple(map(slice, target.shape))]
 

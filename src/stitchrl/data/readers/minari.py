@@ -40,7 +40,9 @@ def read_minari(folder: Path) -> Log:
     storage_class = import_minari().dataset.minari_storage.MinariStorage
     _check_size(folder)
     try:
-        if not {"observation_space", "action_space"} <= set(storage_class.read_raw_metadata(folder)):
+        if not {"observation_space", "action_space"} <= set(
+            storage_class.read_raw_metadata(folder)
+        ):
             # Minari would find them by importing whatever code the file's `env_spec` names.
             raise InputError("metadata.json lacks 'observation_space' or 'action_space'. Add them.")
         storage = storage_class.read(folder)
@@ -59,7 +61,11 @@ def read_minari(folder: Path) -> Log:
     steps = [len(each["rewards"]) for each in episodes]
     for episode, (fields, length) in enumerate(zip(observations, steps, strict=True)):
         for values in fields.values():
-            if not length or len(values) != length + 1 or len(episodes[episode]["actions"]) != length:
+            if (
+                not length
+                or len(values) != length + 1
+                or len(episodes[episode]["actions"]) != length
+            ):
                 raise InputError(
                     f"episode {episode} has {length} steps and {len(values)} observations, but needs "
                     "one more observation than steps: the final one. Mend or remove it."

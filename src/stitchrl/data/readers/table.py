@@ -106,7 +106,11 @@ def _read_roles(
             rows += count
     if not rows:
         raise InputError("it has a header but no rows.")
-    return {role: a[:rows] for role, a in arrays.items()}, names, pa.chunked_array(ids) if ids else None
+    return (
+        {role: a[:rows] for role, a in arrays.items()},
+        names,
+        pa.chunked_array(ids) if ids else None,
+    )
 
 
 def read_table(path: Path, options: DataOptions, parquet: bool) -> Log:
@@ -118,7 +122,9 @@ def read_table(path: Path, options: DataOptions, parquet: bool) -> Log:
         )
         for name in options.exclude or ():
             if "*" not in name and plain_name(name) not in map(plain_name, table.names):
-                raise InputError(f"'exclude' names no column '{name}'. {suggest(name, table.names)}")
+                raise InputError(
+                    f"'exclude' names no column '{name}'. {suggest(name, table.names)}"
+                )
         roles = assign_roles(table.names, TABLE_NAMES, options)
         _pair_successors(table.names, roles)
         arrays, names, ids = _read_roles(table, roles)

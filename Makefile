@@ -1,0 +1,29 @@
+PYTHON ?= python3
+STUDY ?= config.yaml
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: all setup test lint benchmarks
+
+all: setup
+	$(BIN)/snakemake --cores $(CORES) --configfile $(STUDY)
+
+setup: .venv/installed
+
+# Compiling every module takes as long as the install itself, and few are ever imported.
+.venv/installed: pyproject.toml envs/constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile -c envs/constraints.txt -e '.[dev]'
+	touch $@
+
+test: setup
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmarks: setup
+	$(BIN)/python benchmarks/updates.py
+	$(BIN)/python benchmarks/loading.py

@@ -1,0 +1,2 @@
+study: config.yaml  # the study file that `dvc repro` runs
+cores: all

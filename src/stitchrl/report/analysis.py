@@ -1,0 +1,168 @@
+"""Everything that a report states, worked out once from the scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from stitchrl.report import statistics
+from stitchrl.report.scores import RUN
+from stitchrl.report.statistics import Estimate
+from stitchrl.study.schema import Interval, Reference
+
+CELL = ["method", "task"]
+
+
+@dataclass
+class Analysis:
+    scores: pd.DataFrame
+    references: Mapping[str, Reference]
+    interval: Interval = "t"
+    chosen_baseline: str | None = None
+
+    @cached_property
+    def methods(self) -> list[str]:
+        return list(self.scores["method"].unique())
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        return list(self.scores["task"].unique())
+
+    @cached_property
+    def baseline(self) -> str:
+        cloning = [method for method in self.methods if method.casefold() == "bc"]
+        return self.chosen_baseline or [*cloning, *self.methods][0]
+
+    @cached_property
+    def normalised_tasks(self) -> list[str]:
+        """References are undiscounted returns, so they give no scale for an estimate."""
+        estimated = set(self.scores.loc[self.scores["kind"] == "estimate", "task"])
+        usable = {task for task, ref in self.references.items() if ref.expert != ref.random}
+        return [task for task in self.tasks if task in usable - estimated]
+
+    @property
+    def score_name(self) -> str:
+        return "Normalised score" if self.normalised_tasks else "Return"
+
+    def normalise(self, task: str, returns: np.ndarray) -> np.ndarray:
+        reference = self.references[task]
+        return 100 * (returns - reference.random) / (reference.expert - reference.random)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """Each run's last step, the step that its siblings reached, and whether it got there."""
+        flagged = self.scores.assign(failed=self.scores["status"] == "failed")
+        runs = flagged.groupby(RUN, sort=False).agg(last=("step", "max"), failed=("failed", "any"))
+        reached = runs["last"].mask(runs["failed"])
+        runs["final"] = reached.groupby(CELL, sort=False).transform("max")
+        runs["whole"] = ~runs["failed"] & (runs["last"] == runs["final"])
+        return runs.reset_index()
+
+    @cached_property
+    def run_counts(self) -> dict[tuple[str, str], int]:
+        return self.runs.groupby(CELL, sort=False).size().to_dict()
+
+    @cached_property
+    def _scored(self) -> pd.DataFrame:
+        return self.scores.dropna(subset="return").merge(self.runs, on=RUN)
+
+    @cached_property
+    def final(self) -> pd.DataFrame:
+        """The last score of each whole run. One that stopped early has none."""
+        return self._scored[self._scored["whole"] & (self._scored["step"] == self._scored["final"])]
+
+    @cached_property
+    def midpoint(self) -> pd.DataFrame:
+        """The scores at the step nearest to half of the last; the earlier one wins a tie."""
+        scored = self._scored.dropna(subset="final")
+        ranked = scored.assign(off=(scored["step"] - scored["final"] / 2).abs())
+        steps = ranked.sort_values(["off", "step"]).drop_duplicates(CELL)[[*CELL, "step"]]
+        return scored.merge(steps, on=[*CELL, "step"])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        grouped = self._scored.groupby([*CELL, "step"], sort=False)["return"]
+        curves = grouped.agg(mean="mean", std="std", runs="size").reset_index()
+        return curves.sort_values("step", kind="stable")
+
+    @cached_property
+    def samples(self) -> dict[str, dict[str, np.ndarray]]:
+        """Final scores by method and task: normalised, or raw if no task can be."""
+        found = {key: rows["return"].to_numpy() for key, rows in self.final.groupby(CELL)}
+        samples: dict[str, dict[str, np.ndarray]] = {}
+        for method in self.methods:
+            # Sorted, so that the resampling does not depend on the order of the table's rows.
+            for task in sorted(self.normalised_tasks or self.tasks):
+                if (returns := found.get((method, task))) is not None:
+                    scores = self.normalise(task, returns) if self.normalised_tasks else returns
+                    samples.setdefault(method, {})[task] = np.sort(scores)
+        return samples
+
+    @cached_property
+    def aggregates(self) -> dict[str, dict[str, Estimate]]:
+        return {
+            method: statistics.aggregate(list(by_task.values()), self.interval)
+            for method, by_task in self.samples.items()
+        }
+
+    @cached_property
+    def improvements(self) -> dict[str, Estimate]:
+        theirs, improvements = self.samples.get(self.baseline, {}), {}
+        for method, own in self.samples.items():
+            shared = [task for task in own if task in theirs]
+            if method != self.baseline and shared:
+                sides = [own[task] for task in shared], [theirs[task] for task in shared]
+                improvements[method] = statistics.probability_of_improvement(*sides, self.interval)
+        return improvements
+
+    @cached_property
+    def incomplete_methods(self) -> set[str]:
+        """Those whose aggregates lack a run or a task."""
+        tasks = set(self.normalised_tasks or self.tasks)
+        broken = self.runs[~self.runs["whole"] & self.runs["task"].isin(tasks)]
+        lacking = {method for method in self.methods if set(self.samples.get(method, ())) != tasks}
+        return lacking | set(broken["method"])
+
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the numbers."""
+        notes = []
+        unscaled = [task for task in self.tasks if task not in self.normalised_tasks]
+        if unscaled and self.normalised_tasks:
+            notes.append(
+                f"There are no reference scores for {', '.join(unscaled)}. Only raw returns are "
+                "shown there, and they are left out of the aggregates."
+            )
+        elif unscaled:
+            notes.append(
+                f"There are no reference scores for {', '.join(unscaled)}, so raw returns are used."
+                + " Aggregates are ruled by the task with the largest returns."
+                * (len(unscaled) > 1)
+            )
+        for run in self.runs[~self.runs["whole"]].itertuples():
+            what = "failed at" if run.failed else "stops early, at"
+            notes.append(
+                f"{run.method} on {run.task}, seed {run.seed}, {what} step {run.last:,}. "
+                "It has no final score, and is left out of the final tables and the aggregates."
+            )
+        for method in self.methods:
+            own = self.samples.get(method, {})
+            if lacking := [task for task in self.normalised_tasks or self.tasks if task not in own]:
+                notes.append(
+                    f"{method} has no final score on {', '.join(lacking)}. Its aggregates cover "
+                    "only its other tasks, so they cannot be compared with the rest."
+                )
+        if single := [m for m, own in self.samples.items() if min(map(len, own.values())) == 1]:
+            notes.append(f"One seed gives no interval, so {', '.join(single)} have none.")
+        for column, value, text in (
+            (
+                "status",
+                "shortened",
+                "Runs were shortened on {}: these are not full-length results.",
+            ),
+            ("kind", "estimate", "The scores on {} are off-policy estimates, not rollouts."),
+        ):
+            if len(tasks := self.scores.loc[self.scores[column] == value, "task"].unique()):
+                notes.append(text.format(", ".join(tasks)))
+        return notes

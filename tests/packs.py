@@ -1,0 +1,52 @@
+"""Small datasets and packs for tests of the engine. They need only torch and NumPy."""
+
+import numpy as np
+import torch
+
+from stitchrl.agents import AGENTS
+from stitchrl.agents.base import Members
+from stitchrl.data.episodes import build_dataset
+from stitchrl.data.log import Log
+from stitchrl.data.options import Actions, DataOptions
+from stitchrl.training import tensors
+from stitchrl.training.learner import Learner
+from stitchrl.training.replay import OfflineReplay
+
+
+def random_dataset(kind="continuous", rows=300):
+    random = np.random.default_rng(0)
+    observations = random.normal(1, 2, (rows, 5))
+    if kind == "pixels":
+        observations = random.integers(256, size=(rows, 36, 36), dtype=np.uint8)
+    continuous = kind == "continuous"
+    log = Log(
+        observations,
+        random.uniform(-1, 1, (rows, 3)) if continuous else random.integers(4, size=rows),
+        random.normal(size=rows),
+        terminals=random.random(rows) < 0.1,
+        timeouts=np.arange(rows) % 50 == 49,
+        frame_stack=2 if kind == "pixels" else 1,
+    )
+    actions = Actions(low=-1, high=1) if continuous else Actions(choices=4)
+    return build_dataset(log, DataOptions(actions=actions))
+
+
+def make_learner(agent, dataset, seeds, each=None, device="cpu", **settings):
+    """`each` gives every member's own numeric settings."""
+    settings = {"hidden": (40, 24), "batch_size": 48} | settings
+    own = [AGENTS[agent](**settings | numbers) for numbers in each or [{}] * len(seeds)]
+    device = torch.device(device)
+    members = Members(own, seeds, dataset.observation_space, dataset.action_space, device)
+    learner = Learner(members, OfflineReplay(dataset, device))
+    learner.fit_scaling(dataset)
+    return learner
+
+
+def advance(learner, updates):
+    for _ in range(updates):
+        learner.advance()
+    return learner
+
+
+def state_of(learner, member):
+    return tensors.member_state(learner.agent, member, len(learner.members))

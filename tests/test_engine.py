@@ -1,0 +1,123 @@
+"""The engine's parts: targets, random streams, sampling and devices."""
+
+import math
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from packs import make_learner, random_dataset
+
+from stitchrl.spaces import ActionSpace, ObservationSpace
+from stitchrl.training.device import claim_slot, visible_gpus
+from stitchrl.training.noise import BLOCK, Noise
+from stitchrl.training.replay import Batch, OnlineReplay
+
+CPU = torch.device("cpu")
+
+
+def test_the_target_discounts_the_next_value_and_stops_at_a_terminal():
+    each = [{"discount": 0.9}, {"discount": 0.9, "reward_scale": 2.0, "reward_shift": -1.0}]
+    agent = make_learner("sac", random_dataset(), [1, 2], each).agent
+    batch = Batch(None, None, torch.full((2, 2), 2.0), None, torch.tensor([[1.0, 0.0]] * 2))
+    assert agent.backup(batch, torch.full((2, 2), 10.0)).tolist() == [[11, 2], [12, 3]]
+
+
+def test_cql_penalty_leaves_the_actor_alone_and_covers_the_action_box():
+    learner = make_learner("cql", random_dataset(), [1])
+    agent, batch = learner.agent, learner.replay.sample(torch.arange(48)[None])
+    agent.values_and_gap(batch)[1].sum().backward()
+    assert all(weight.grad is None for weight in agent.policy.parameters())
+    assert all(weight.grad is not None for weight in agent.critics.parameters())
+
+    actions, log_densities = agent.proposals(batch)
+    assert -1 <= actions[:, 20:].min() < -0.98
+    assert 0.98 < actions[:, 20:].max() <= 1
+    np.testing.assert_allclose(log_densities[:, 20:], -3 * math.log(2), rtol=1e-6)
+
+
+def test_each_network_is_initialised_from_its_own_fan_in():
+    first = make_learner("sac", random_dataset(), list(range(10))).agent.critics.net.layers[0]
+    assert first.weight.abs().max().item() == pytest.approx(1 / math.sqrt(5 + 3), rel=0.01)
+    assert len(first.weight[:, 0, 0].unique()) == 20
+
+
+@given(st.lists(st.integers(0, 10 * BLOCK), min_size=1, max_size=5), st.integers(-5, 2**40))
+def test_noise_is_a_function_of_seed_purpose_and_step(steps, seed):
+    wandering, direct = Noise([seed + 1, seed], CPU), Noise([seed], CPU)
+    for step in steps:
+        wandering.seek(step)
+        other, drawn = wandering.normal("other", 4), wandering.normal("own", 4)
+    direct.seek(steps[-1])
+    assert torch.equal(direct.normal("own", 4)[0], drawn[1])
+    assert not torch.equal(drawn[0], drawn[1])
+    assert not torch.equal(drawn, other)
+
+
+def test_batches_cover_every_transition_evenly_and_nothing_else():
+    dataset = random_dataset()
+    learner, rewards = make_learner("bc", dataset, [1]), []
+    for step in range(100):
+        learner.noise.seek(step)
+        rewards.append(learner.replay.sample(learner.noise.integers("batch", 600)).rewards)
+    values, counts = torch.cat(rewards).unique(return_counts=True)
+    assert values.tolist() == sorted(dataset.rewards[dataset.transition_rows()])
+    assert 140 < counts.min() <= counts.max() < 270  # about 200 each
+
+
+@given(st.integers(1, 12), st.integers(1, 30))
+def test_the_online_ring_holds_each_members_latest_transitions(capacity, added):
+    spaces = ObservationSpace((1,)), ActionSpace("continuous", 1, (-1,), (1,))
+    ring = OnlineReplay(2, capacity, *spaces, CPU)
+    for step in range(added):
+        flat = torch.tensor([[step], [100.0 + step]])
+        ring.add(Batch(flat[..., None], flat[..., None], flat, flat[..., None] + 1, flat))
+    batch = ring.sample(torch.arange(60).repeat(2, 1))
+    latest = set(range(max(0, added - capacity), added))
+    assert set(batch.rewards[0].tolist()) == latest
+    assert set(batch.rewards[1].tolist()) == {100 + step for step in latest}
+    assert torch.equal(batch.next_observations, batch.observations + 1)
+
+
+def test_jobs_share_gpus_one_at_a_time(tmp_path):
+    names, holders, seen = [f"{tmp_path}-0", f"{tmp_path}-1"], [], []
+    both_busy = threading.Barrier(2, timeout=30)
+
+    def job():
+        with claim_slot(names) as index:
+            holders.append(index)
+            both_busy.wait()
+            seen.append(sorted(holders))
+            both_busy.wait()
+            holders.remove(index)
+
+    jobs = [threading.Thread(target=job) for _ in range(4)]
+    [each.start() for each in jobs]
+    [each.join() for each in jobs]
+    assert seen == [[0, 1]] * 4
+
+
+def test_a_killed_job_frees_its_gpu(tmp_path):
+    names = [f"{tmp_path}-0", f"{tmp_path}-1"]
+    script = (
+        "from stitchrl.training.device import claim_slot\n"
+        f"with claim_slot({names!r}) as index: print(index, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as job:
+        assert job.stdout.readline() == b"0\n"
+        with claim_slot(names) as index:
+            assert index == 1
+        job.kill()
+    with claim_slot(names) as index:
+        assert index == 0
+
+
+def test_gpus_are_named_within_an_inherited_mask(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, 3")
+    assert visible_gpus() == ["5", "3"]

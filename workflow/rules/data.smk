@@ -1,0 +1,43 @@
+# Data comes first, so that a fault in it stops the study before the training does.
+
+
+rule download:
+    output:
+        study.download_record("{source}"),
+    log:
+        study.log("download-{source}"),
+    priority: 1
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{JOB} download {wildcards.source} 2>&1 | tee {log}"
+
+
+rule collect:
+    output:
+        study.dataset("{source}"),
+    log:
+        study.log("collect-{source}"),
+    wildcard_constraints:
+        source=study.sources_of("collected"),
+    priority: 1
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{JOB} prepare {wildcards.source} 2>&1 | tee {log}"
+
+
+rule prepare:
+    input:
+        lambda wildcards: [ancient(path) for path in study.downloads(wildcards.source)],
+    output:
+        study.dataset("{source}"),
+    log:
+        study.log("prepare-{source}"),
+    wildcard_constraints:
+        source=study.sources_of("file", "known", "url", "minari"),
+    priority: 1
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{JOB} prepare {wildcards.source} 2>&1 | tee {log}"

@@ -1,0 +1,28 @@
+# An output's name is a hash of all that decides it, so timestamps have nothing to add.
+
+
+rule train:
+    input:
+        lambda wildcards: [ancient(path) for path in study.train_inputs(wildcards.pack)],
+    output:
+        study.train_record("{pack}"),
+    log:
+        study.log("train-{pack}"),
+    threads: lambda wildcards: study.plan.packs[wildcards.pack].threads or 1
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{JOB} train {wildcards.pack} 2>&1 | tee {log}"
+
+
+rule evaluate:
+    input:
+        ancient(study.train_record("{pack}")),
+    output:
+        study.evaluate_record("{pack}", "{scoring}"),
+    log:
+        study.log("evaluate-{pack}-{scoring}"),
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{JOB} evaluate {wildcards.pack} {wildcards.scoring} 2>&1 | tee {log}"

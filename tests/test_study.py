@@ -60,7 +60,10 @@ def test_labels_for_the_same_run_share_its_id(ids):
 
 def test_ids_stay_what_stored_runs_are_named(ids):
     """If this fails, every user's finished runs would be trained again."""
-    assert [ids()[method, "h", 1] for method in ("BC", "CQL")] == ["IDS"]
+    assert [ids()[method, "h", 1] for method in ("BC", "CQL")] == [
+        "d5aa6a38908c13c8",
+        "de36abc4b94e1975",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,9 @@ def _real_place(values: Any, location: Place) -> Place:
     """pydantic's location without the names of the types that it tried."""
     place = []
     for key in location:
-        if isinstance(values, Mapping) and key in values:
-            values = values[key]
-        elif isinstance(values, list | tuple) and isinstance(key, int):
+        if (isinstance(values, Mapping) and key in values) or (
+            isinstance(values, list | tuple) and isinstance(key, int)
+        ):
             values = values[key]
         else:
             continue

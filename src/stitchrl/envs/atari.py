@@ -1,5 +1,7 @@
 """Atari games with Dopamine's preprocessing, which made the DQN Replay data."""
 
+from typing import Any
+
 import ale_py
 import cv2  # noqa: F401  (the preprocessing needs it, and would say so less clearly)
 import gymnasium
@@ -8,9 +10,9 @@ ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
 def make(
-    game: str, sticky_actions: bool = True, noop_max: int = 0, max_episode_steps: int = 27_000
+    game: str, sticky_actions: bool, max_episode_steps: int, **preprocessing: Any
 ) -> gymnasium.Env:
-    """Single grey 84×84 frames, 4 emulator frames a step, unclipped rewards, whole games."""
+    """Single grey 84×84 frames and unclipped rewards."""
     env = gymnasium.make(
         game,
         frameskip=1,
@@ -19,5 +21,5 @@ def make(
         max_num_frames_per_episode=108_000,
         disable_env_checker=True,
     )
-    env = gymnasium.wrappers.AtariPreprocessing(env, noop_max=noop_max)
+    env = gymnasium.wrappers.AtariPreprocessing(env, **preprocessing)
     return gymnasium.wrappers.TimeLimit(env, max_episode_steps)

@@ -50,7 +50,7 @@ def make(env: Env) -> gymnasium.Env:
         with warnings.catch_warnings():
             # Data belongs to the version that recorded it, however old that is.
             warnings.filterwarnings("ignore", ".*is out of date")
-            if env.id.startswith("ALE/"):
+            if env.is_atari:
                 return importlib.import_module("stitchrl.envs.atari").make(env.id, **env.options)
             return gymnasium.make(env.id, disable_env_checker=True, **env.options)
     except gymnasium.error.UnregisteredEnv as error:
@@ -89,7 +89,7 @@ class Simulator:
         if structured and expected and expected.keys:
             self._keys = expected.keys
         self._pixels = not structured and is_image(np.shape(example), np.asarray(example).dtype)
-        stack = expected.stack if expected else 4 if env.id.startswith("ALE/") else 1
+        stack = expected.stack if expected else 4 if env.is_atari else 1
         shape = self._convert(example).shape
         self.observation_space = ObservationSpace(shape, self._pixels, stack, self._keys)
         if expected:

@@ -19,9 +19,8 @@ from stitchrl.pipeline.prepare import check_data_unchanged
 from stitchrl.pipeline.store import FORMAT, Store
 from stitchrl.progress import progress, say
 from stitchrl.study.plan import Pack, Phase, Plan
-from stitchrl.training import tensors
+from stitchrl.training import cpu, tensors
 from stitchrl.training.device import claim_device
-from stitchrl.training import cpu
 from stitchrl.training.learner import Learner
 from stitchrl.training.loop import Loop
 from stitchrl.training.replay import OfflineReplay, OnlineReplay

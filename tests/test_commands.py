@@ -193,7 +193,8 @@ def test_a_policy_keeps_its_scaling_in_a_fresh_process():
     arrays = {"observations": observations, "actions": actions, "rewards": np.zeros(500)}
     dataset = stitchrl.load_dataset(arrays, actions={"low": 0, "high": 100})
     path = stitchrl.train(dataset, "bc", steps=600, hidden=[32]).policies[0]
-    script = f"import stitchrl; print(stitchrl.load_policy('{path}')({observations[:7].tolist()}).tolist())"
+    script = f"from stitchrl import load_policy; policy = load_policy('{path}')\n"
+    script += f"print(policy({observations[:7].tolist()}).tolist())"
     found = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     np.testing.assert_allclose(found, actions[:7], atol=2)
 

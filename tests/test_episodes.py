@@ -187,6 +187,7 @@ def test_dict_observations_have_one_order_everywhere(cli, suffix):
     path = save(arrays | {"observations/mission": np.array([b"go"] * 500)}, suffix)
     assert "Leave it out with 'exclude: [mission]'" in cli.refuses("inspect", path)
 
+    assert "'exclude' names 'misson'" in cli.refuses("inspect", path, "--set", "exclude=[misson]")
     dataset = load_dataset(path, exclude=["mission"])
     assert dataset.observation_space.keys == ("goal", "pos")
     np.testing.assert_allclose(dataset.observations, np.hstack([goal, position]), rtol=1e-6)

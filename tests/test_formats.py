@@ -68,7 +68,7 @@ def make_minari(data_format="hdf5"):
             },
             actions=np.full((3, 1), 70, np.float32),
             rewards=[1.0, 2.0, 3.0],
-            terminations=[False, False, n == 0],
+            terminations=[False, n == 5, n == 0],
             truncations=[False, False, 0 < n < 11],
             infos={},
         )
@@ -94,7 +94,8 @@ def test_minari_keeps_each_final_observation(cli, data_format):
     assert dataset.observation_space.keys == ("goal", "pos")
     assert (dataset.action_space.low, dataset.action_space.high) == ((0,), (100,))
     summary = cli.json("inspect", folder.parent)
-    assert (summary["terminals"], summary["timeouts"], summary["unfinished_episodes"]) == (1, 10, 1)
+    assert (summary["terminals"], summary["timeouts"], summary["unfinished_episodes"]) == (2, 10, 1)
+    assert load_dataset(folder, exclude=["pos"]).observation_space.keys == ("goal",)
 
 
 def test_minari_episode_without_its_final_observation_is_named(cli):

@@ -165,7 +165,8 @@ def test_labels_stay_as_typed(ids):
         (
             "walker2d-medium-v2",
             "walker-medium-v2",
-            "line 5: tasks.walker-medium-v2: unknown dataset 'walker-medium-v2'. Did you mean 'walker2d-medium-v2'?",
+            "line 5: tasks.walker-medium-v2: unknown dataset 'walker-medium-v2'. "
+            "Did you mean 'walker2d-medium-v2'?",
         ),
         ("v2: {}", "v2: {evn: Hopper-v4}", "Did you mean 'env'?"),
         (

@@ -212,7 +212,8 @@ def test_a_declared_decimal_mark_settles_the_doubt(cli):
 
 def test_columns_under_the_users_own_names(cli):
     write(
-        "Run,Time,Temp [C],Flow 2,Flow 1,Valve,Profit,Done,Note\nb,0.5,1,2,3,0.1,5,0,x\nb,1.1,4,5,6,0.2,7,1,y\n"
+        "Run,Time,Temp [C],Flow 2,Flow 1,Valve,Profit,Done,Note\n"
+        "b,0.5,1,2,3,0.1,5,0,x\nb,1.1,4,5,6,0.2,7,1,y\n"
     )
     columns = {"observations": ["temp [c]", "flow*"], "actions": "Valve", "reward": "profit"}
     columns |= {"episode": "Run", "step": "Time", "timeout": "Done"}

@@ -68,7 +68,7 @@ class ActionSpace:
         if self.kind == "discrete":
             return f"discrete, {self.size} choices"
         bounds = [f"[{low:g}, {high:g}]" for low, high in zip(self.low, self.high, strict=True)]
-        shown = bounds[:1] if len(set(bounds)) == 1 else bounds
+        shown = bounds[:1] if len(set(bounds)) == 1 else bounds[:6] + ["..."] * (self.size > 6)
         return f"continuous, {self.size} in {', '.join(shown)}"
 
     @classmethod

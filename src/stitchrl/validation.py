@@ -1,6 +1,6 @@
 """Checks a block of settings, and turns the first fault into one message with its place."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -22,9 +22,7 @@ class SettingError(InputError):
         self.problem = problem
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
 
 def names_of(kind: Any) -> list[str]:
@@ -42,13 +40,10 @@ def _real_place(values: Any, location: Place) -> Place:
     """pydantic's location without the names of the types that it tried."""
     place = []
     for key in location:
-        if (isinstance(values, Mapping) and key in values) or (
-            isinstance(values, list | tuple) and isinstance(key, int)
-        ):
+        is_key = isinstance(values, Mapping) and key in values
+        if is_key or (isinstance(values, list | tuple) and isinstance(key, int)):
             values = values[key]
-        else:
-            continue
-        place.append(key)
+            place.append(key)
     return tuple(place)
 
 

@@ -23,15 +23,6 @@ def _float32(array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array, dtype=np.float32)
 
 
-def _observation_keys(log: Log, exclude: tuple[str, ...]) -> tuple[str, ...]:
-    """Sorted, so that the order does not depend on how a file happens to list its fields."""
-    if not isinstance(log.observations, dict):
-        return ()
-    if keys := tuple(sorted(set(log.observations) - set(exclude))):
-        return keys
-    raise InputError("the observations have no fields left.")
-
-
 def _observations(values: Observations, role: str, keys: tuple[str, ...]) -> np.ndarray:
     if isinstance(values, dict) != bool(keys):
         raise InputError(f"'{role}' and 'observations' must both have named fields, or neither.")
@@ -76,11 +67,12 @@ def _flags(log: Log, role: str) -> np.ndarray:
     return array.astype(bool)
 
 
-def tidy(log: Log, exclude: tuple[str, ...]) -> tuple[Log, tuple[str, ...]]:
+def tidy(log: Log) -> tuple[Log, tuple[str, ...]]:
     """The log in standard shapes and types, and the order of a dict observation's fields."""
     if not len(_numeric(log.actions, "actions")):
         raise InputError("it has no steps.")
-    keys = _observation_keys(log, exclude)
+    # Sorted, so that the order does not depend on how a file happens to list its fields.
+    keys = tuple(sorted(log.observations)) if isinstance(log.observations, dict) else ()
     observations = _observations(log.observations, "observations", keys)
     _same_length(observations, "observations", log.actions, "actions")
     if not observations.size or not log.actions.size:

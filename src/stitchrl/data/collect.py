@@ -30,7 +30,8 @@ def collect(recipe: Recipe, env: Env) -> Log:
     observations = np.empty((steps, *simulator.latest.shape), example.dtype)
     rewards = np.empty(steps, np.float32)
     terminals, timeouts, cuts = np.zeros((3, steps), dtype=bool)
-    actions, finals = [], []
+    actions: list[np.ndarray] = []
+    finals: list[np.ndarray] = []
     arena, rows = Arena(env), 0
     with cpu.threads(1), progress(f"collecting in {env.id}", steps, "steps") as report:
         while rows < steps:

@@ -29,7 +29,8 @@ def _marks(log: Log, options: DataOptions) -> Marks:
     )
     if options.terminals_are_timeouts:
         terminals, timeouts = np.zeros_like(terminals), terminals | timeouts
-    finishes = timeouts.copy() if options.episodes_end_at == "timeouts" else terminals | timeouts
+    goals = options.episodes_end_at == "timeouts" or not log.terminals_end_episodes
+    finishes = timeouts if goals else terminals | timeouts
     ends = finishes | cuts
     ends[-1] = True
 
@@ -90,8 +91,7 @@ def _link(log: Log, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
                 f"the first is at {log.place(unmarked[0])}."
             )
     elif isinstance(log.final_observations, np.ndarray):
-        last_rows = cast(np.ndarray, log.terminals) | log.timeouts | log.cuts
-        stored_rows, successors = np.flatnonzero(last_rows), log.final_observations
+        stored_rows, successors = log.last_rows(), log.final_observations
 
     next_rows = np.arange(1, steps + 1)
     unknown = np.flatnonzero(marks.ends | marks.gaps)
@@ -119,8 +119,8 @@ def _note_doubtful_ends(log: Log, marks: Marks) -> None:
     common = len(at_longest) >= max(2, finished.sum() / 10) and lengths.max() > 1
     if common and marks.terminals[at_longest].all():
         log.notes.append(
-            f"{len(at_longest):,} episodes end on a terminal after exactly {lengths.max():,} steps, "
-            "and none is longer. That looks like a time limit, which should be a timeout. "
+            f"{len(at_longest):,} episodes end on a terminal after exactly {lengths.max():,} "
+            "steps, and none is longer. That looks like a time limit, which should be a timeout. "
             "If no episode truly terminates, set 'terminals_are_timeouts: true'."
         )
     if (lengths == 1).sum() > max(10, len(lengths) / 2):
@@ -131,7 +131,7 @@ def _note_doubtful_ends(log: Log, marks: Marks) -> None:
 
 
 def build_dataset(log: Log, options: DataOptions) -> Dataset:
-    log, keys = tidy(log, options.exclude or ())
+    log, keys = tidy(log)
     marks = _marks(log, options)
     if log.rewards_on_arrival or options.reward_timing == "on_arrival":
         log, marks = _move_rewards_back(log, marks)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from stitchrl.data.options import DataOptions
 from stitchrl.data.readers import read_log
 from stitchrl.data.source import Source, resolve, with_env_actions
 from stitchrl.envs.spec import Env
-from stitchrl.errors import about
+from stitchrl.errors import InputError, about
 from stitchrl.spaces import named_fields
 from stitchrl.validation import validate
 
@@ -33,6 +34,8 @@ def read_source(source: Source) -> Dataset:
 
             path = fetch(source)
         if (path / RECORD).exists():
+            if replace(source.options, actions=None) != DataOptions():
+                raise InputError("it is already prepared, so it takes no options.")
             return Dataset.open(path)
         with about(None if source.kind == "file" else path):
             return build_dataset(read_log(path, source.options), source.options)

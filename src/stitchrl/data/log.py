@@ -26,6 +26,7 @@ class Log:
 
     declared_actions: Actions | None = None  # what the file itself says
     typed_actions: bool = True  # false where an id and a float are stored alike, as in text
+    terminals_end_episodes: bool = True  # false where `timeouts` marks every finish
     frame_stack: int = 1
     rewards_clipped: bool = False
     rewards_on_arrival: bool = False
@@ -34,6 +35,11 @@ class Log:
     # For messages, in the file's own terms.
     columns: dict[str, list[str]] = field(default_factory=dict)
     place: Callable[[int], str] = "row {}".format
+
+    def last_rows(self) -> np.ndarray:
+        """The rows that `final_observations` belong to."""
+        flags = [self.timeouts, self.cuts, self.terminals if self.terminals_end_episodes else None]
+        return np.flatnonzero(np.any([each for each in flags if each is not None], axis=0))
 
     def name(self, role: str, column: Any = 0) -> str:
         return f"column '{self.columns[role][column]}'" if role in self.columns else f"'{role}'"

@@ -66,7 +66,11 @@ def assign_roles(
     names: Sequence[str], defaults: dict[str, tuple[str, ...]], options: DataOptions
 ) -> dict[str, list[int]]:
     """The indices of `names` for each role that the file has."""
-    excluded = {index for name in options.exclude or () for index in _matches(names, name)}
+    excluded: set[int] = set()
+    for name in options.exclude or ():
+        if not (matches := _matches(names, name) + _matches(names, f"*observations/{name}")):
+            raise InputError(f"'exclude' names '{name}', which it lacks. {suggest(name, names)}")
+        excluded.update(matches)
     roles: dict[str, list[int]] = {}
     declared = [role for role in defaults if _patterns(options.columns, role)]
     for role in [*declared, *(role for role in defaults if role not in declared)]:
@@ -115,15 +119,15 @@ def _refuse_doubts(
 
     used = excluded.union(*roles.values())
     for name in (name for index, name in enumerate(names) if index not in used):
-        plain = plain_name(name).removeprefix("is_")
-        if plain in ("done", "dones") and not {"terminal", "timeout"} & set(roles):
+        stem = plain_name(name).removeprefix("is_")
+        if stem in ("done", "dones") and not {"terminal", "timeout"} & set(roles):
             raise InputError(
                 f"'{name}' may mean a true end or a time limit, and they are learnt differently. "
                 f"Say which with 'columns: {{terminal: {name}}}' or 'columns: {{timeout: {name}}}'."
             )
         for role in ("terminal", "timeout", "episode"):
             unfilled = role in defaults and role not in roles
-            if unfilled and get_close_matches(plain, defaults[role], cutoff=0.85):
+            if unfilled and get_close_matches(stem, defaults[role], cutoff=0.85):
                 raise InputError(
                     f"'{name}' looks like the {role} column. Use it with "
                     f"'columns: {{{role}: {name}}}', or leave it out with 'exclude: [{name}]'."

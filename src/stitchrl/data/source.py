@@ -3,7 +3,7 @@
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from stitchrl.data import catalog
@@ -29,7 +29,7 @@ class Source:
 
     @property
     def id(self) -> str:
-        content = asdict(self) | {"reader": READER_VERSION}
+        content: dict[str, Any] = asdict(self) | {"reader": READER_VERSION}
         if self.fingerprint:  # content counts, and its path does not
             content["location"] = None
             if self.recipe:

@@ -25,11 +25,10 @@ def check_writable(path: Path) -> None:
 def _arrays(log: Log) -> dict[str, np.ndarray]:
     arrays = named_fields({"observations": log.observations})
     finals = named_fields({"observations": log.final_observations})
-    last_rows = np.flatnonzero(np.any([log.terminals, log.timeouts, log.cuts], axis=0))  # type: ignore[arg-type]
     for name, final in finals.items():
         if final.dtype != np.uint8:  # frames are stored once; a timeout then loses one transition
             arrays[f"next_{name}"] = np.roll(arrays[name], -1, axis=0)
-            arrays[f"next_{name}"][last_rows] = final
+            arrays[f"next_{name}"][log.last_rows()] = final
     names = ("actions", "rewards", "terminals", "timeouts")
     return arrays | {name: getattr(log, name) for name in names}
 

@@ -64,7 +64,8 @@ def _describe_task(plan: Plan, store: Store, name: str) -> dict[str, Any]:
 
 
 def write_provenance(plan: Plan, store: Store, path: Path) -> None:
-    runs, versions, devices = [], {}, set()  # type: ignore[var-annotated]
+    runs, devices = [], set()
+    versions: dict[str, set[str]] = {}
     settings: dict[str, dict[str, Any]] = {}
     for run in plan.runs:
         record = store.record(run.id)

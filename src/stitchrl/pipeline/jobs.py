@@ -80,4 +80,4 @@ class Jobs:
     def report(self) -> None:
         from stitchrl.report.build import report_study
 
-        report_study(self.folder)
+        print(f"The report: {report_study(self.folder)}")

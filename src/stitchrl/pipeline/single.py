@@ -113,7 +113,9 @@ def train(
     listed = str(seeds).split(",") if isinstance(seeds, int | str) else list(seeds)
     plan = _plan(data, agent, listed, env, settings)
     [(name, task)] = plan.tasks.items()
-    dataset = data if isinstance(data, Dataset) else task.source and open_source(task.source)
+    dataset = data if isinstance(data, Dataset) else None
+    if task.source and not dataset:
+        dataset = open_source(task.source)
     with about(name):
         check_task(plan, name, dataset)
         for warning in summarise(dataset, task.env)["warnings"] if dataset else ():
@@ -131,6 +133,8 @@ def train(
         for pack in plan.packs.values():
             evaluate_pack(plan, store, pack, task.env)
         write_scores(plan, store, folder / "scores.csv")
+    elif any(store.root.glob("runs/*/scores")):  # an earlier command's, of other policies
+        (folder / "scores.csv").unlink(missing_ok=True)
     return Trained(
         {
             seed: folder / str(seed) / "policy.safetensors"

@@ -38,7 +38,7 @@ def _ancestry(study: StudyFile, label: str) -> list[str]:
 
 def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
     for name in _ancestry(study, label):
-        place = ("methods", name)
+        place: Place = ("methods", name)
         entry = dict(block(study.methods[name], place))
         entry.pop("like", None)
         per_task = block(entry.pop("per_task", None), (*place, "per_task"))

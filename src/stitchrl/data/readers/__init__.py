@@ -20,7 +20,7 @@ def _dispatch(path: Path, options: DataOptions) -> Log:
         if (folder / "metadata.json").exists():
             from stitchrl.data.readers.minari import read_minari
 
-            return read_minari(folder)
+            return read_minari(folder, options.exclude or ())
     if path.is_dir() or DQN_REPLAY_FILE.fullmatch(path.name):
         from stitchrl.data.readers.dqn_replay import read_dqn_replay
 

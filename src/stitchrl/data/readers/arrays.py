@@ -72,8 +72,8 @@ def read_npz(path: Path, options: DataOptions) -> Log:
                     shape, _, dtype = npy_header(file)
                 if dtype.hasobject:
                     raise InputError(
-                        f"'{key}' holds pickled objects, which are never loaded. Save plain arrays, "
-                        "with a dict observation's fields as 'observations/NAME'."
+                        f"'{key}' holds pickled objects, which are never loaded. Save plain "
+                        "arrays, with a dict observation's fields as 'observations/NAME'."
                     )
                 declared += math.prod(shape) * dtype.itemsize
             check_declared_size(declared, path.stat().st_size)

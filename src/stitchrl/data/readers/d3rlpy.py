@@ -1,6 +1,6 @@
 """d3rlpy's dumps: flat arrays up to version 1, and arrays for each episode from version 2."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import count, takewhile
 
 import numpy as np
@@ -31,8 +31,9 @@ def _flat(arrays: Arrays) -> Log:
         timeouts=ends & ~terminals,
     )
     if "discrete_action" in arrays:
-        kind = "discrete" if arrays["discrete_action"] else "continuous"
-        log.declared_actions = Actions(kind=kind)  # type: ignore[arg-type]
+        log.declared_actions = Actions(
+            kind="discrete" if arrays["discrete_action"] else "continuous"
+        )
     if "version" not in arrays:
         log.rewards_on_arrival = True
         log.notes.append(
@@ -42,7 +43,7 @@ def _flat(arrays: Arrays) -> Log:
     return log
 
 
-def _by_episode(arrays: Arrays) -> Log:
+def _by_episode(arrays: Arrays, exclude: Sequence[str]) -> Log:
     if "total_size" in arrays or arrays["version"].item() in (b"2.0", "2.0"):
         raise InputError(
             "it is in d3rlpy's obsolete format 2.0. Write it again with d3rlpy 2.0.4 or later."
@@ -62,7 +63,7 @@ def _by_episode(arrays: Arrays) -> Log:
     steps = [len(each) for each in rewards]
     return Log(
         actions=join(actions, "actions"),
-        observations=join_observations(observations),
+        observations=join_observations(observations, exclude),
         rewards=join(rewards, "rewards"),
         terminals=on_last_rows(steps, terminated),
         timeouts=on_last_rows(steps, np.logical_not(terminated)),
@@ -70,8 +71,8 @@ def _by_episode(arrays: Arrays) -> Log:
     )
 
 
-def read_d3rlpy(arrays: Arrays) -> Log:
+def read_d3rlpy(arrays: Arrays, exclude: Sequence[str]) -> Log:
     try:
-        return _by_episode(arrays) if "num_episodes" in arrays else _flat(arrays)
+        return _by_episode(arrays, exclude) if "num_episodes" in arrays else _flat(arrays)
     except KeyError as missing:
         raise InputError(f"it looks like a d3rlpy dump, but lacks {missing}.") from None

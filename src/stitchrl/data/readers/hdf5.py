@@ -65,7 +65,7 @@ def read_hdf5(path: Path, options: DataOptions) -> Log:
             return {key: _read(each) for key, each in stored.items()}
 
         if is_d3rlpy(names):
-            return read_d3rlpy(read_all(names))
+            return read_d3rlpy(read_all(names), options.exclude or ())
         if "episode_0/observations" in names:
             raise InputError("it is part of a Minari dataset. Give the folder with metadata.json.")
         log = read_arrays(names, read_all, options)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stitchrl.data.log import Observations
-from stitchrl.errors import InputError
+from stitchrl.errors import InputError, suggest
 
 
 def join(parts: Sequence[np.ndarray], name: str) -> np.ndarray:
@@ -20,12 +20,19 @@ def join(parts: Sequence[np.ndarray], name: str) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def join_observations(parts: Sequence[dict[str, np.ndarray]]) -> Observations:
+def join_observations(
+    parts: Sequence[dict[str, np.ndarray]], exclude: Sequence[str]
+) -> Observations:
     """Each part maps field names to arrays. A plain observation is one field named ''."""
     for episode, part in enumerate(parts):
         if part.keys() != parts[0].keys():
             raise InputError(f"episode {episode}: its observations have other fields than before.")
-    joined = {key: join([part[key] for part in parts], "observations") for key in parts[0]}
+    for name in exclude:
+        if name not in parts[0]:
+            raise InputError(f"'exclude' names '{name}', which it lacks. {suggest(name, parts[0])}")
+    if not (keys := [key for key in parts[0] if key not in exclude]):
+        raise InputError("'exclude' leaves no observation.")
+    joined = {key: join([part[key] for part in parts], "observations") for key in keys}
     return joined.get("", joined)
 
 

@@ -1,13 +1,14 @@
 """Minari datasets, through the minari package."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 import h5py
 import numpy as np
 
-from stitchrl.data.log import Log
+from stitchrl.data.log import Log, Observations
 from stitchrl.data.options import Actions
 from stitchrl.data.readers.joining import join, join_observations, on_last_rows
 from stitchrl.envs.simulator import action_space_of
@@ -36,7 +37,7 @@ def _check_size(folder: Path) -> None:
         check_declared_size(sum(sizes), path.stat().st_size)
 
 
-def read_minari(folder: Path) -> Log:
+def read_minari(folder: Path, exclude: Sequence[str]) -> Log:
     storage_class = import_minari().dataset.minari_storage.MinariStorage
     _check_size(folder)
     try:
@@ -67,27 +68,27 @@ def read_minari(folder: Path) -> Log:
                 or len(episodes[episode]["actions"]) != length
             ):
                 raise InputError(
-                    f"episode {episode} has {length} steps and {len(values)} observations, but needs "
-                    "one more observation than steps: the final one. Mend or remove it."
+                    f"episode {episode} has {length} steps and {len(values)} observations, but "
+                    "needs one more observation than steps: the final one. Mend or remove it."
                 )
 
     def rows(key: str) -> np.ndarray:
         return join([np.asarray(each[key]) for each in episodes], key)
 
-    last = on_last_rows(steps, [True] * len(steps))
-    terminals, timeouts = rows("terminations") & last, rows("truncations") & last
-    log = Log(
-        join_observations([{key: v[:-1] for key, v in each.items()} for each in observations]),
-        rows("actions"),
+    def observed(part: slice) -> Observations:
+        parts = [{key: values[part] for key, values in each.items()} for each in observations]
+        return join_observations(parts, exclude)
+
+    actions = rows("actions")
+    finished = [each["terminations"][-1] or each["truncations"][-1] for each in episodes]
+    return Log(
+        observed(slice(-1)),
+        actions,
         rows("rewards"),
-        terminals,
-        timeouts,
-        final_observations=join_observations(
-            [{key: v[-1:] for key, v in each.items()} for each in observations]
-        ),
-        cuts=last & ~terminals & ~timeouts,
+        terminals=rows("terminations"),
+        timeouts=on_last_rows(steps, finished),
+        cuts=on_last_rows(steps, np.logical_not(finished)),
+        terminals_end_episodes=False,
+        final_observations=observed(slice(-1, None)),
         declared_actions=Actions.of(space),
     )
-    if early := int((rows("terminations") & ~last).sum()):
-        log.notes.append(f"Terminations before an episode's last step were ignored: {early:,}.")
-    return log

@@ -15,7 +15,7 @@ from stitchrl.data.options import DataOptions
 from stitchrl.data.readers.ordering import order_episodes
 from stitchrl.data.roles import TABLE_NAMES, assign_roles, looks_like_header
 from stitchrl.delimited import Delimited, plain_name
-from stitchrl.errors import InputError, suggest
+from stitchrl.errors import InputError
 from stitchrl.limits import check_declared_size
 
 # The field of a Log that each role fills.
@@ -120,11 +120,6 @@ def read_table(path: Path, options: DataOptions, parquet: bool) -> Log:
             if parquet
             else Delimited(path, lambda names: looks_like_header(names, options), options.decimal)
         )
-        for name in options.exclude or ():
-            if "*" not in name and plain_name(name) not in map(plain_name, table.names):
-                raise InputError(
-                    f"'exclude' names no column '{name}'. {suggest(name, table.names)}"
-                )
         roles = assign_roles(table.names, TABLE_NAMES, options)
         _pair_successors(table.names, roles)
         arrays, names, ids = _read_roles(table, roles)

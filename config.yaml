@@ -8,8 +8,8 @@ tasks:
   hopper-medium-local: {size: 100000}
 
 train:
-  steps: 16000
-  snapshot_every: 4000
+  steps: 12000
+  snapshot_every: 3000
   batch_size: 128
   hidden: [64, 64]
   actor_lr: 0.001

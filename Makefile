@@ -6,7 +6,7 @@ BIN := .venv/bin
 .PHONY: all setup test lint benchmarks
 
 all: setup
-	$(BIN)/snakemake --cores $(CORES) --configfile $(STUDY)
+	$(BIN)/snakemake --cores $(CORES) --config study='$(STUDY)'
 
 setup: .venv/installed
 

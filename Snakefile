@@ -22,6 +22,10 @@ wildcard_constraints:
     scoring="[0-9a-f]+",
 
 
+onerror:
+    study.repeat_input_fault()
+
+
 rule all:
     input:
         study.scores_record(),

@@ -1,7 +1,7 @@
 stages:
   study:
     desc: Snakemake decides what is left to do, and DVC versions what came out.
-    cmd: snakemake latest --cores ${cores} --configfile ${study}
+    cmd: snakemake latest --cores ${cores} --config study='${study}'
     always_changed: true
     params:
       - study

@@ -7,7 +7,16 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FILES = ["Snakefile", "workflow", "envs", "dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"]
+FILES = [
+    "Snakefile",
+    "workflow",
+    "profiles",
+    "envs",
+    "dvc.yaml",
+    "params.yaml",
+    ".dvcignore",
+    ".gitignore",
+]
 SNAKEMAKE = ["snakemake", "--cores", "2"]
 
 

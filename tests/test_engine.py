@@ -118,6 +118,9 @@ def test_a_killed_job_frees_its_gpu(tmp_path):
 
 
 def test_gpus_are_named_within_an_inherited_mask(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, 3")
     assert visible_gpus() == ["5", "3"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # as with too old a driver
+    assert visible_gpus() == []

@@ -112,6 +112,11 @@ def test_episodes_given_by_id(cli, suffix):
     assert pairs(backwards) == [(1, 3), (3, None), (0, 2), (2, None)]
 
 
+def test_ids_end_episodes_in_every_format(cli, suffix):
+    path = save(rows(5, episode=[4, 4, 2, 2, 2], terminals=[4]), suffix)
+    assert counts(cli.json("inspect", path)) == (2, 4, 2.5)
+
+
 @given(
     st.lists(st.sampled_from(["on", "on", "terminal", "timeout", "both"]), min_size=1, max_size=30)
 )

@@ -13,6 +13,9 @@ from logs import counts, pairs, rows, save
 
 from stitchrl import Dataset, InputError, load_dataset
 from stitchrl.data.dataset import ARRAYS
+from stitchrl.pipeline.prepare import prepare
+from stitchrl.pipeline.store import Store
+from stitchrl.study.expand import read_study
 
 FLAT = rows(5, rewards=[1, 2, 3, 4, 5], terminals=[4])
 FLAT |= {"episode_terminals": np.array([0, 0, 1, 0, 1.0]), "discrete_action": False}
@@ -104,6 +107,17 @@ def test_minari_episode_without_its_final_observation_is_named(cli):
     assert "episode 2 has 3 steps and 3 observations" in cli.refuses(
         "inspect", "minari:tests/toy-v0"
     )
+
+
+def test_a_minari_dataset_that_changed_under_its_id_is_caught(cli):
+    folder = make_minari()
+    Path("s.yaml").write_text("name: s\ntasks: ['minari:tests/toy-v0']\nmethods: {BC: {agent: bc}}")
+    plan = read_study(Path("s.yaml"))
+    prepare(plan, Store(Path("results")), *plan.sources)
+    cli("plan", "s.yaml")
+    with h5py.File(folder / "main_data.hdf5", "a") as file:
+        file["episode_0/rewards"][0] = 9
+    assert "its copy on this machine is not the one" in cli.refuses("plan", "s.yaml")
 
 
 @pytest.mark.parametrize("with_spaces", [True, False])

@@ -49,9 +49,11 @@ def test_scores_are_normalised_unclipped_and_never_the_best_snapshot(cli):
         assert "One seed gives no interval" in text
 
     # With no reference at all, raw returns serve, and the normalised tables must not linger.
+    Path("out/tables/datasets.tex").write_text("the user's own")
     assert "raw returns are used" in cli("report", path, "--out", "out").err
     assert pd.read_csv("out/summary.csv")["estimate"][2] == 60
     assert not list(Path("out/tables").glob("*normalised*"))
+    assert Path("out/tables/datasets.tex").exists()
 
 
 def test_a_run_that_stops_early_is_named_and_is_neither_final_nor_zero(cli):
@@ -65,6 +67,13 @@ def test_a_run_that_stops_early_is_named_and_is_neither_final_nor_zero(cli):
     assert "2.50 ± 1.29 (4 of 5)" in Path("out/tables/final_raw.md").read_text()
     assert "A †" in Path("out/tables/aggregates.md").read_text()
     assert "A on t, seed 5, stops early, at step 600" in outcome.err
+
+
+def test_methods_of_unequal_length_or_seeds_are_pointed_out(cli):
+    rows = [("A", "t", 1, 1000, 1), ("A", "t", 2, 1000, 2), ("B", "t", 1, 500, 3)]
+    notes = cli("report", write(rows), "--out", "out").err
+    assert "B ends at step 500 on t, where other methods go on" in notes
+    assert "from 1 to 2 seeds" in notes
 
 
 def test_a_table_in_which_every_run_failed(cli):

@@ -9,6 +9,8 @@ import pytest
 from project import ROOT
 
 from stitchrl.study.expand import read_study
+from stitchrl.study.plan import Plan
+from stitchrl.validation import to_json, validate
 
 STUDY = """\
 name: s
@@ -138,7 +140,11 @@ def test_labels_stay_as_typed(ids):
             "alfa: 1.0",
             "line 11: methods.Tuned.per_task.hopper-medium-v2.alfa: unknown key",
         ),
-        ("hidden:", "hiden:", "line 6: train.hiden: unknown key 'hiden'. Did you mean 'hidden'?"),
+        (
+            "hidden:",
+            "hiden:",
+            "line 6: train.hiden: unknown key 'hiden' for these agents. Did you mean 'hidden'?",
+        ),
         (
             "episodes:",
             "episode:",
@@ -187,6 +193,14 @@ def test_labels_stay_as_typed(ids):
         ("alpha: 2.5", "precision: fp16", "'fp16' is not a choice"),
         ("alpha: 2.5", "online: {after: 1000}", "'online.after' must be less than 'steps'"),
         ("alpha: 2.5", "online: {warm_up: 1}", "Did you mean 'warmup'?"),
+        ("discount: 0.98", "noise: 1", "unknown key 'noise' for these agents"),
+        ("walker2d-medium-v2:", "x: {collect: {}, env: Pendulum-v1, size: 9}", "'steps' under"),
+        (
+            "walker2d-medium-v2:",
+            "x: {collect: {}, env: Pendulum-v1, env_options: {g: a}}",
+            "first step",
+        ),
+        ("v2: {}", "v2: {env_options: {max_episode_steps: 0}}", "cannot be built"),
         ("[1, 2]", "[1, 1]", "a seed twice"),
         ("[1, 2]", "[1, x]", "line 2: seeds.1: should be a valid integer"),
         ("name: s", "name: ../s", "'name' becomes a folder"),
@@ -205,6 +219,22 @@ def test_a_fault_is_named_with_its_place(cli, old, new, message):
     assert refusal.startswith("error: s.yaml: ")
     assert message in refusal
     assert len(refusal.splitlines()) == 1
+
+
+def test_a_shared_key_that_none_of_the_agents_has_is_refused(cli):
+    study = "name: s\ntasks: [hopper-medium-v2]\ntrain: {lr: 0.1}\nmethods: {M: {agent: sac}}"
+    assert "Did you mean 'actor_lr' or 'critic_lr'" in cli.refuses("plan", write(study))
+
+
+def test_an_environment_beside_the_study_with_infinite_options():
+    Path("mine.py").write_text(
+        "import gymnasium\ngymnasium.register('Mine-v0', 'stitchrl.envs.legacy:Hopper')"
+    )
+    task = "{env: 'mine:Mine-v0', env_options: {healthy_z_range: [0.7, .inf]}}"
+    write(f"name: s\ntasks: {{t: {task}}}\nmethods: {{R: {{agent: random}}}}")
+    assert "3 to do" in subprocess.check_output(["stitchrl", "plan", "s.yaml"], text=True)
+    as_jobs_see_it = validate(Plan, to_json(read_study(Path("s.yaml"))))
+    assert as_jobs_see_it.tasks["t"].env.options == {"healthy_z_range": [0.7, np.inf]}
 
 
 def test_another_encoding_is_named(cli):

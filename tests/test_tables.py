@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logs import counts, pairs, warned
 
+import stitchrl
 from stitchrl import delimited, load_dataset
 from stitchrl.data.dataset import ARRAYS
 
@@ -175,7 +176,7 @@ REFUSED = {
     ),
     "next in the middle": (
         CLEAN.replace("obs_11", "obs_next_0"),
-        "may be an observation or a next observation",
+        "'obs_next_0' matches obs*, but may not be one of the observations",
     ),
     "too few successors": (
         CLEAN.replace("obs_11", "next_obs_0"),
@@ -187,6 +188,23 @@ REFUSED = {
     ),
     "no reward": (CLEAN.replace("reward", "profit"), "with 'columns: {reward: NAME}'"),
     "no header": ("\n".join(LINES), "nothing is named obs*"),
+    "done beside a timeout": (
+        CLEAN.replace("terminal", "done"),
+        "with 'columns: {terminal: done}', or",
+    ),
+    "an action's probability": (csv(FRAME.assign(action_prob=1)), "'action_prob' matches action*"),
+    "a vector in a cell": (
+        csv(FRAME.assign(obs_0="[1, 2]")),
+        "Give each number a column of its own",
+    ),
+    "an open quote": (
+        csv(FRAME.assign(note=list("abcdeXghijkl"))).replace("X", '"odd'),
+        "column 'note', row 5: the quote before 'odd' is not closed",
+    ),
+    "mixed steps and no ids": (
+        csv(FRAME.drop(columns="episode").assign(step=np.arange(12) // 2)),
+        "line 5 (row 3): the step goes from 1 to 1",
+    ),
     "no rows": (HEADER + "\n", "a header but no rows"),
     "nothing": ("\n\n", "it is empty"),
     "UTF-16": (CLEAN.encode("utf-16"), "not UTF-8 text"),
@@ -233,6 +251,35 @@ def test_named_columns_keep_the_files_order_and_successors_follow_it():
     assert dataset.observations.tolist() == [[1, 2]]
     assert dataset.successors.tolist() == [[3, 4]]
     assert dataset.action_space.names == ("action",)
+
+
+def test_successors_are_paired_by_name_wherever_next_stands():
+    write("x,y,y_next,x_next,action,reward\n1,10,20,2,0.5,0\n")
+    columns = {"observations": ["x", "y"], "next_observations": "*_next"}
+    assert load_dataset("log.csv", columns=columns).successors.tolist() == [[2, 20]]
+
+
+def test_gyms_done_is_no_terminal_at_a_time_limit():
+    write("obs,action,reward,done,truncated\n1,0.5,1,1,0\n2,0.5,1,0,0\n3,0.5,1,1,1\n")
+    dataset = load_dataset("log.csv", columns={"terminal": "done"})
+    assert (dataset.terminals.tolist(), dataset.returns().tolist()) == ([1, 0, 0], [1, 2])
+
+
+@pytest.mark.parametrize("more", [{}, {"timeout": [0, 0, 0, 0, 1]}])
+def test_ids_end_episodes_where_terminals_mark_goals(more):
+    frame = pd.DataFrame({"episode": [0, 0, 0, 1, 1], "terminal": [0, 1, 1, 0, 1], **more})
+    write(csv(frame.assign(obs=1, action=0.5, reward=1)))
+    assert load_dataset("log.csv", episodes_end_at="timeouts").returns().tolist() == [3, 2]
+
+
+def test_a_data_frame_trains_and_a_policy_takes_its_columns_by_name():
+    assert_same_rows(load_dataset(FRAME), load_dataset(write(CLEAN)))
+    trained = stitchrl.train(FRAME, seeds=np.int64(2), steps=1, set="hidden=[8]")
+    policy, shuffled = stitchrl.load_policy(trained.policies[2]), FRAME[sorted(FRAME)]
+    expected = policy(FRAME.iloc[:, :12].to_numpy())
+    np.testing.assert_allclose(policy(shuffled), expected, atol=1e-6)
+    np.testing.assert_allclose(policy(shuffled.iloc[:1]), expected[:1], atol=1e-6, strict=True)
+    np.testing.assert_allclose(policy(shuffled.iloc[3]), expected[3], atol=1e-6, strict=True)
 
 
 def test_step_numbers_show_resets_and_missing_rows(cli):

@@ -145,6 +145,18 @@ def test_a_fault_stops_the_study_before_any_job(project):
     assert project.snakemake("--configfile", "s.yaml", status=2).splitlines()[-1] == (
         "error: s.yaml: line 4: methods.BC.agent: unknown agent 'cqll'. Did you mean 'cql'?"
     )
+    project.write("name: tiny\n\ttasks: []", "s.yaml")
+    assert "line 2: not valid YAML: a tab" in project.snakemake(
+        "--config", "study=s.yaml", status=2
+    )
+    project.write(changed(tasks={**STUDY["tasks"], "hopper-medium-v2": {}}), "s.yaml")
+    assert (
+        "the download failed"
+        in project.snakemake("--config", "study=s.yaml", status=2).splitlines()[-1]
+    )
+    assert not project.trained()
+    shutil.rmtree(project.folder / "results")
+
     log = project.folder / "log.csv"
     log.write_text(log.read_text().replace("false", "maybe", 1))
     message = project.snakemake(status=2)
@@ -188,5 +200,5 @@ def test_collected_data_phases_failures_and_a_task_without_a_simulator(project):
     # The same name, and other rows: what a changed simulator or a replaced download would give.
     for record in project.folder.glob("results/data/*/dataset.json"):
         record.write_text(json.dumps(json.loads(record.read_text()) | {"content_hash": "0" * 64}))
-    output = project.snakemake("--configfile", "other.yaml", "--config", "seeds=[5,6]", status=1)
-    assert "the data is not what it was" in output
+    output = project.snakemake("--configfile", "other.yaml", "--config", "seeds=[5,6]", status=2)
+    assert "the data is not what it was" in output.splitlines()[-1]

@@ -166,7 +166,7 @@ def job(
     """Run one of the workflow's jobs."""
     from stitchrl.pipeline.jobs import Jobs
 
-    getattr(Jobs.from_file(plan_file, root), rule)(*names or [])
+    Jobs.from_file(plan_file, root).run(rule, names or [])
 
 
 def main() -> None:

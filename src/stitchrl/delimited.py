@@ -21,6 +21,7 @@ BLOCK_BYTES = 2**22
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER_LIKE = re.compile(r"[\d\s.,'+−eE-]+")
 _NOT_UTF8 = "it is not UTF-8 text. Save it as 'CSV UTF-8'."
 
 
@@ -63,9 +64,16 @@ class Delimited:
         """The rows that are not blank, with their line numbers. Slow: for messages only."""
         with self._text() as text:
             reader = csv.reader(islice(text, self.header_line, None), delimiter=self.separator)
-            for cells in reader:
-                if "".join(cells).strip():
-                    yield self.header_line + reader.line_num, cells
+            line = self.header_line + 1
+            try:
+                for cells in reader:
+                    if "".join(cells).strip():
+                        yield line, cells
+                    line = self.header_line + reader.line_num + 1
+            except csv.Error:
+                raise InputError(f"line {line}: a cell never ends. Close its quote.") from None
+            except UnicodeDecodeError:
+                raise InputError(_NOT_UTF8) from None
 
     def place(self, row: int) -> str:
         line, _ = next(islice(self._records(), row, None))
@@ -80,8 +88,11 @@ class Delimited:
 
     def batches(self, numeric: Sequence[int]) -> Iterator[list[pa.Array]]:
         """Every column as text, a block of rows at a time. `numeric` show the decimal mark."""
+        rows = 0
         try:
             for columns in self._blocks():
+                self._refuse_open_quotes(columns, rows)
+                rows += len(columns[0])
                 if self.decimal is None:
                     self.decimal = self._find_decimal(columns, numeric)
                 yield columns
@@ -120,12 +131,26 @@ class Delimited:
                 if len(batch):
                     yield batch.columns
 
+    def _refuse_open_quotes(self, columns: list[pa.Array], first_row: int) -> None:
+        """A quote that is never closed takes the following rows for one cell's text."""
+        for name, cells in zip(self.names, columns, strict=True):
+            text = cells.buffers()[2].to_pybytes()
+            if b"\n" not in text and b"\r" not in text:
+                continue
+            for row, cell in enumerate(cells.to_pylist()):
+                later_lines = cell.splitlines()[1:]
+                if any(line.count(self.separator) >= len(self.names) - 1 for line in later_lines):
+                    raise InputError(
+                        f"column '{name}', row {first_row + row}: the quote before "
+                        f"{cell.splitlines()[0][:40]!r} is not closed on its line. Remove it."
+                    )
+
     def _find_decimal(self, columns: list[pa.Array], numeric: Sequence[int]) -> str:
         """The first number that can be read only one way decides for the whole file."""
         doubtful = None
         for index in numeric:
             for row, cell in enumerate(columns[index].to_pylist()):
-                if marks := re.findall("[.,]", cell):
+                if (marks := re.findall("[.,]", cell)) and _NUMBER_LIKE.fullmatch(cell):
                     if not _MAYBE_THOUSANDS.fullmatch(cell.strip()):
                         return marks[-1]
                     doubtful = doubtful or (row, cell, marks[0])
@@ -152,10 +177,17 @@ class Delimited:
             return self._cast(tidy)
         except pa.ArrowInvalid:
             row = next(row for row in range(len(tidy)) if not self._is_number(tidy[row : row + 1]))
+        cell = cells[row].as_py()[:60]
+        mend = (
+            "Give each number a column of its own, with no unit, and write choices as ids from 0."
+        )
+        if _NUMBER_LIKE.fullmatch(cell):
+            mend = (
+                f"Use '{self.decimal}' as the decimal mark throughout, and no thousands separator."
+            )
         raise InputError(
             f"column '{self.names[column]}', {self.place(first_row + row)}: "
-            f"'{cells[row].as_py()[:60]}' is not a number. Write it with '{self.decimal}' as the "
-            "decimal mark, as the file does elsewhere, and with no unit or thousands separator."
+            f"'{cell}' is not a number. {mend}"
         )
 
     def _cast(self, cells: pa.Array) -> np.ndarray:

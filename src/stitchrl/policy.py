@@ -1,5 +1,6 @@
 """A trained policy: raw observations in, actions in the data's units out."""
 
+import math
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -45,7 +46,9 @@ class Policy:
 
     def __call__(self, observation: Any) -> np.ndarray:
         space = self.observation_space
-        if isinstance(observation, Mapping) or (space.keys and isinstance(observation, tuple)):
+        if hasattr(observation, "keys") and (space.keys or space.names):  # pandas rows too
+            observation = self._flatten(named_fields(dict(observation.items())))
+        elif space.keys and isinstance(observation, tuple):
             observation = self._flatten(named_fields(observation))
         array = np.asarray(observation)
         shapes = [space.input_shape] if space.pixels else [space.shape, space.input_shape]
@@ -63,10 +66,11 @@ class Policy:
 
     def _flatten(self, fields: dict[str, Any]) -> np.ndarray:
         space = self.observation_space
-        keys = space.keys or space.names
-        if not keys:
-            raise InputError(f"the policy takes an array of shape {space.shape}, not a dict.")
-        single = sum(np.size(fields.get(key, ())) for key in keys) == space.shape[0]
+        keys = space.keys or tuple(dict.fromkeys(space.names))
+        shapes = [np.shape(fields.get(key, ())) for key in keys]
+        # A field is a vector and a column is a number, so one axis more means a batch.
+        batched = all(len(shape) > bool(space.keys) and shape[0] == 1 for shape in shapes)
+        single = sum(map(math.prod, shapes)) == space.shape[0] and not batched
         return join_fields(fields, keys, leading=0 if single else 1)
 
     @torch.inference_mode()

@@ -1,5 +1,6 @@
 """Checks a block of settings, and turns the first fault into one message with its place."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -89,4 +90,8 @@ def validate(kind: type[T], values: Any, place: Place = (), also: tuple[str, ...
 
 
 def to_json(section: Any) -> Any:
-    return _adapter(type(section)).dump_python(section, mode="json")
+    """Nested dataclasses as plain lists and dicts."""
+    text = json.dumps(
+        section, default=lambda own: {key: getattr(own, key) for key in names_of(own)}
+    )
+    return json.loads(text)

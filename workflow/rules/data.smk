@@ -1,12 +1,8 @@
-# Data comes first, so that a fault in it stops the study before the training does.
-
-
 rule download:
     output:
         study.download_record("{source}"),
     log:
         study.log("download-{source}"),
-    priority: 1
     conda:
         "../../envs/stitchrl.yaml"
     shell:
@@ -20,7 +16,6 @@ rule collect:
         study.log("collect-{source}"),
     wildcard_constraints:
         source=study.sources_of("collected"),
-    priority: 1
     conda:
         "../../envs/stitchrl.yaml"
     shell:
@@ -36,7 +31,6 @@ rule prepare:
         study.log("prepare-{source}"),
     wildcard_constraints:
         source=study.sources_of("file", "known", "url", "minari"),
-    priority: 1
     conda:
         "../../envs/stitchrl.yaml"
     shell:

@@ -9,7 +9,7 @@ from stitchrl.data.actions import read_actions
 from stitchrl.data.checks import check_finite, tidy
 from stitchrl.data.dataset import UNKNOWN, Dataset, row_blocks
 from stitchrl.data.log import Log
-from stitchrl.data.options import DataOptions
+from stitchrl.data.options import DONE, DataOptions
 from stitchrl.errors import InputError
 from stitchrl.spaces import ObservationSpace
 
@@ -29,6 +29,8 @@ def _marks(log: Log, options: DataOptions) -> Marks:
     )
     if options.terminals_are_timeouts:
         terminals, timeouts = np.zeros_like(terminals), terminals | timeouts
+    if options.columns and (options.columns.terminal or "").casefold() in DONE:
+        terminals = terminals & ~timeouts  # gym's `done` is set at a time limit too
     goals = options.episodes_end_at == "timeouts" or not log.terminals_end_episodes
     finishes = timeouts if goals else terminals | timeouts
     ends = finishes | cuts

@@ -72,13 +72,27 @@ def _atari(game: str, run: int, checkpoint: int) -> Path:
     return download(Remote([url], cache / shard, signature=b"\x1f\x8b"))
 
 
+def _minari_root() -> Path:
+    return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
+
+
+def local_copy(source: Source) -> Path | None:
+    """Where a Minari id or a URL is kept. No published checksum holds that copy to its name."""
+    if source.kind == "minari":
+        return _minari_root() / source.location.removeprefix("minari:")
+    if source.kind == "url":
+        name = re.sub(r"[^\w.-]", "_", Path(urlsplit(source.location).path).name)[-100:]
+        return cache_folder() / "urls" / f"{digest(source.location)}-{name}"
+    return None
+
+
 def _minari(dataset_id: str) -> Path:
     from stitchrl.data.readers.minari import import_minari
 
     minari = import_minari()
     if not re.fullmatch(r"([-\w]+/)*[-\w]+-v\d+", dataset_id):
         raise InputError("a Minari id looks like 'D4RL/door/human-v2'.")
-    root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
+    root = _minari_root()
     folder = root / dataset_id
     if folder.exists():
         return folder
@@ -104,9 +118,7 @@ def _minari(dataset_id: str) -> Path:
 def fetch(source: Source) -> Path:
     if source.kind == "minari":
         return _minari(source.location.removeprefix("minari:"))
-    if source.kind == "url":
-        name = re.sub(r"[^\w.-]", "_", Path(urlsplit(source.location).path).name)[-100:]
-        path = cache_folder() / "urls" / f"{digest(source.location)}-{name}"
+    if path := local_copy(source):
         return download(Remote([source.location], path, sha256=source.options.sha256))
     known = catalog.look_up(source.location) if source.kind == "known" else None
     if known and known.d4rl_path:

@@ -1,5 +1,6 @@
 """From a source to its Dataset."""
 
+import io
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -56,18 +57,23 @@ def open_source(source: Source) -> Dataset:
 def load_dataset(
     data: str | os.PathLike[str] | Mapping[str, Any], env: str | None = None, **options: Any
 ) -> Dataset:
-    """Read a dataset from a known name, a path, a URL, `minari:<id>`, or a dict of arrays.
+    """Read a dataset from a known name, a path, a URL, `minari:<id>`, a dict or a DataFrame.
 
     `env` gives the action space. The options are those of a study's task, such as `columns`.
     """
     checked = validate(DataOptions, options)
     environment = Env(env) if env else None
-    if not isinstance(data, Mapping):
+    if isinstance(data, str | os.PathLike):
         return open_source(resolve(os.fspath(data), checked, environment))
+
+    checked = with_env_actions(checked, environment)
+    if hasattr(data, "to_parquet"):  # a DataFrame is a table like any other
+        from stitchrl.data.readers.table import read_table
+
+        return build_dataset(read_table(io.BytesIO(data.to_parquet()), checked, True), checked)
 
     from stitchrl.data.readers.arrays import read_arrays
 
     arrays = named_fields(data)
-    checked = with_env_actions(checked, environment)
     log = read_arrays(list(arrays), lambda keys: {k: np.asarray(arrays[k]) for k in keys}, checked)
     return build_dataset(log, checked)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from stitchrl.data.options import Columns, DataOptions
+from stitchrl.data.options import DONE, Columns, DataOptions
 from stitchrl.delimited import plain_name
 from stitchrl.errors import InputError, suggest
 
@@ -14,13 +14,13 @@ _SINGLE = {
     "reward": ("reward", "rewards"),
     "terminal": ("terminal", "terminals", "terminated", "terminations"),
     "timeout": ("timeout", "timeouts", "truncated", "truncations"),
+    "episode": ("episode", "episode_id"),
 }
 TABLE_NAMES = {
     "observations": ("obs*",),
     "actions": ("action*",),
     "next_observations": ("next_obs*",),
     **_SINGLE,
-    "episode": ("episode", "episode_id"),
     "step": ("step", "timestep"),
 }
 ARRAY_NAMES = {
@@ -31,6 +31,15 @@ ARRAY_NAMES = {
 }
 REQUIRED = ("observations", "actions", "reward")
 _MANY = ("observations", "actions", "next_observations")
+# Words that mark a column which a pattern has caught, but which is likely something else.
+_SUSPECT_WORDS = {
+    "observations": {"next"},
+    "actions": {"next", "prob", "probs", "probability", "logp", "logprob", "logits", "mask"},
+}
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
 
 
 def _in_number_order(names: Sequence[str], found: list[int]) -> list[int]:
@@ -84,7 +93,10 @@ def assign_roles(
                 )
             # A name given in full may serve twice, as when the reward is observed too.
             in_full = role in declared and "*" not in pattern
-            found += [i for i in matches if i not in found and (in_full or i not in taken)]
+            matches = [i for i in matches if i not in found and (in_full or i not in taken)]
+            if "*" in pattern and "/" not in pattern:
+                _refuse_strays([names[index] for index in matches], pattern, role)
+            found += matches
         if found:
             roles[role] = found
         elif role in REQUIRED:
@@ -92,15 +104,27 @@ def assign_roles(
                 f"nothing is named {defaults[role][0]}; it has {', '.join(names[:30])}. "
                 f"Say which holds the {role} with 'columns: {{{role}: NAME}}'."
             )
-    _refuse_doubts(names, roles, defaults, declared, excluded)
+    _refuse_doubts(names, roles, defaults, excluded)
+    _pair_successors(names, roles)
     return roles
+
+
+def _refuse_strays(caught: list[str], pattern: str, role: str) -> None:
+    suspect = _SUSPECT_WORDS.get(role, set()) - set(words_of(pattern))
+    strays = [name for name in caught if suspect.intersection(words_of(name))]
+    if role == "actions" and "action" in map(plain_name, caught):
+        strays += [name for name in caught if plain_name(name) != "action"]
+    if strays:
+        raise InputError(
+            f"'{strays[0]}' matches {pattern}, but may not be one of the {role}. Leave it out "
+            f"with 'exclude: [{strays[0]}]', or list them all with 'columns: {{{role}: [...]}}'."
+        )
 
 
 def _refuse_doubts(
     names: Sequence[str],
     roles: dict[str, list[int]],
     defaults: dict[str, tuple[str, ...]],
-    declared: list[str],
     excluded: set[int],
 ) -> None:
     """A guess here would give a wrong dataset that looks right."""
@@ -109,21 +133,15 @@ def _refuse_doubts(
         if len(set(plain)) < len(plain) or (role not in _MANY and len(found) > 1):
             twice = next((name for name in plain if plain.count(name) > 1), "' and '".join(plain))
             raise InputError(f"more than one column gives the {role}: '{twice}'. Keep only one.")
-        if role == "observations" and role not in declared:
-            for name in plain:
-                if "next" in re.split(r"[\W_\d]+", name) and "/" not in name:
-                    raise InputError(
-                        f"'{name}' may be an observation or a next observation. List both with "
-                        "'columns: {observations: [...], next_observations: [...]}'."
-                    )
 
     used = excluded.union(*roles.values())
     for name in (name for index, name in enumerate(names) if index not in used):
         stem = plain_name(name).removeprefix("is_")
-        if stem in ("done", "dones") and not {"terminal", "timeout"} & set(roles):
+        if stem in DONE and (open_roles := [r for r in ("terminal", "timeout") if r not in roles]):
+            ways = " or ".join(f"'columns: {{{role}: {name}}}'" for role in open_roles)
             raise InputError(
                 f"'{name}' may mean a true end or a time limit, and they are learnt differently. "
-                f"Say which with 'columns: {{terminal: {name}}}' or 'columns: {{timeout: {name}}}'."
+                f"Say which with {ways}, or leave it out with 'exclude: [{name}]'."
             )
         for role in ("terminal", "timeout", "episode"):
             unfilled = role in defaults and role not in roles
@@ -132,3 +150,21 @@ def _refuse_doubts(
                     f"'{name}' looks like the {role} column. Use it with "
                     f"'columns: {{{role}: {name}}}', or leave it out with 'exclude: [{name}]'."
                 )
+
+
+def _pair_successors(names: Sequence[str], roles: dict[str, list[int]]) -> None:
+    """Put the next observations in the observations' order, by name where the names allow."""
+    if "next_observations" not in roles:
+        return
+    now, later = (
+        [tuple(word for word in words_of(names[index]) if word != "next") for index in roles[role]]
+        for role in ("observations", "next_observations")
+    )
+    if sorted(now) == sorted(later) and len(set(now)) == len(now):
+        by_name = dict(zip(later, roles["next_observations"], strict=True))
+        roles["next_observations"] = [by_name[name] for name in now]
+    elif len(now) != len(later):
+        raise InputError(
+            f"it has {len(now)} observation columns but {len(later)} for the next "
+            "observation. List both with 'columns'."
+        )

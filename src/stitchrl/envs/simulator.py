@@ -1,8 +1,10 @@
 """Environments that speak the datasets' language: the same spaces, order and frame stacks."""
 
 import importlib
+import sys
 import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -42,6 +44,8 @@ def collection_seed(seed: int, episode: int) -> int:
 
 
 def make(env: Env) -> gymnasium.Env:
+    if ":" in env.id and str(Path.cwd()) not in sys.path:  # a user's module, beside their study
+        sys.path.append(str(Path.cwd()))
     for start, module, extra in EXTRAS:
         if env.id.startswith(start):
             with about(env.id), needs_extra(extra):
@@ -56,9 +60,9 @@ def make(env: Env) -> gymnasium.Env:
     except gymnasium.error.UnregisteredEnv as error:
         hint = suggest(env.id, gymnasium.registry)
         raise InputError(f"unknown environment '{env.id}'. {hint}") from error
-    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError, AssertionError) as error:
         raise InputError(
-            f"the environment {env} cannot be built: {error}. Name another with 'env'."
+            f"the environment {env} cannot be built: {error}. Check 'env' and 'env_options'."
         ) from error
 
 
@@ -117,6 +121,16 @@ class Simulator:
                 f"the actions of {self.spec.id} are unbounded, and there is no data to take a "
                 "range from. Give the environment's action space finite bounds."
             )
+
+    def try_a_step(self) -> None:
+        """Some wrong options show only in play, which would otherwise come after the training."""
+        try:
+            self.reset(0)
+            self.step(np.asarray(self.env.action_space.sample()))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.spec} fails on its first step: {error}. Check 'env_options'."
+            ) from error
 
     def obeys_seed(self) -> bool:
         return np.array_equal(self.reset(0), self.reset(0))

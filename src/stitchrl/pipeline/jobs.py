@@ -1,9 +1,10 @@
 """What each Snakemake rule runs. Jobs read the plan that was checked, not the study file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from stitchrl.errors import about
-from stitchrl.files import read_json, write_json
+from stitchrl.errors import InputError, about
+from stitchrl.files import read_json, write_bytes, write_json
 from stitchrl.pipeline.store import FORMAT, Store
 from stitchrl.study.plan import Plan
 from stitchrl.validation import validate
@@ -16,10 +17,18 @@ class Jobs:
         self.store = store
         self.plan = plan
         self.folder = store.root / plan.name
+        self.fault_file = store.work / "fault.txt"
 
     @classmethod
     def from_file(cls, plan_file: Path, root: Path) -> "Jobs":
         return cls(Store(root), validate(Plan, read_json(plan_file)))
+
+    def run(self, rule: str, names: Sequence[str]) -> None:
+        try:
+            getattr(self, rule)(*names)
+        except InputError as error:
+            write_bytes(self.fault_file, str(error).encode())
+            raise
 
     # Snakemake deletes a job's outputs before it runs, so these records stand in for the store.
 

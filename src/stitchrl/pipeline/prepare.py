@@ -7,8 +7,10 @@ from filelock import FileLock
 from stitchrl.agents import AGENTS
 from stitchrl.data.dataset import RECORD, Dataset
 from stitchrl.data.load import read_source
+from stitchrl.data.source import Source, fingerprint
 from stitchrl.data.summary import summarise
 from stitchrl.errors import InputError, about
+from stitchrl.files import read_json
 from stitchrl.pipeline.store import Store
 from stitchrl.progress import say
 from stitchrl.spaces import ActionSpace, ObservationSpace
@@ -61,6 +63,7 @@ def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
             simulator.check_actions(dataset.action_space)
         if any(not plan.phases[run.id].data for run in plan.runs if run.task == name):
             simulator.require_bounded_actions()
+        simulator.try_a_step()
         spaces = spaces or (simulator.observation_space, simulator.action_space)
     if spaces:
         _check_agents(plan, name, spaces[0], spaces[1].kind)
@@ -69,6 +72,8 @@ def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
 def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
     """Find the faults in a study that only its data shows, before any job starts."""
     untrained = {run.task for run in plan.runs if not store.has(run.id)}
+    for each in plan.sources.values():
+        _check_copy_unchanged(each, store)
     for name, task in plan.tasks.items():
         unscored = task.env and not all(
             store.scores(run.id, plan.scoring_id(task.env)).exists()
@@ -92,9 +97,28 @@ def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
 
 
 def _is_small(path: Path) -> bool:
-    if path.is_dir() or path.suffix in (".gz", ""):  # frames, which unpack to many times the size
-        return False
-    return path.stat().st_size < READ_AHEAD_BYTES
+    files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+    # Atari's files, gzipped or without a suffix, unpack to a hundred times their size.
+    sizes = (file.stat().st_size * (100 if file.suffix in (".gz", "") else 1) for file in files)
+    return sum(sizes) < READ_AHEAD_BYTES
+
+
+def _copy_fingerprint(source: Source) -> str | None:
+    if source.kind not in ("minari", "url"):
+        return None
+    from stitchrl.data.fetch import local_copy
+
+    path = local_copy(source)
+    return fingerprint(path) if path and path.exists() else None
+
+
+def _check_copy_unchanged(source: Source, store: Store) -> None:
+    record = store.data(source.id) / RECORD
+    if record.exists() and _copy_fingerprint(source) not in (None, read_json(record).get("copy")):
+        raise InputError(
+            f"{source}: its copy on this machine is not the one that {record.parent} was prepared "
+            "from. Give the copy's path as 'data', which follows its content, or restore it."
+        )
 
 
 def prepare(plan: Plan, store: Store, source_id: str) -> None:
@@ -111,7 +135,7 @@ def prepare(plan: Plan, store: Store, source_id: str) -> None:
                     for warning in summarise(dataset, task.env)["warnings"]:
                         say(f"{name}: {warning}")
         if not stored:
-            dataset.save(folder)
+            dataset.save(folder, copy=_copy_fingerprint(source))
 
 
 def check_data_unchanged(store: Store, phase: str, content_hash: str) -> None:

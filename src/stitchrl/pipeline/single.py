@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from stitchrl.agents import AGENTS
 from stitchrl.data.dataset import Dataset
-from stitchrl.data.load import open_source
+from stitchrl.data.load import load_dataset, open_source
 from stitchrl.data.options import DataOptions
 from stitchrl.data.source import Source
 from stitchrl.data.summary import summarise
@@ -19,7 +21,7 @@ from stitchrl.pipeline.gather import write_scores
 from stitchrl.pipeline.prepare import check_task
 from stitchrl.pipeline.store import Store
 from stitchrl.progress import say
-from stitchrl.study.document import parse_assignments
+from stitchrl.study.document import nest, parse_assignments
 from stitchrl.study.expand import expand, resolve_task
 from stitchrl.study.plan import Plan, Run, Task
 from stitchrl.study.schema import StudyFile, TaskEntry
@@ -93,7 +95,7 @@ def _publish(store: Store, run: Run, folder: Path) -> str | None:
 
 
 def train(
-    data: str | os.PathLike[str] | Dataset | None = None,
+    data: str | os.PathLike[str] | Mapping[str, Any] | Dataset | None = None,
     agent: str = "bc",
     seeds: int | str | Sequence[int] = (0,),
     steps: int | None = None,
@@ -107,10 +109,14 @@ def train(
     Settings come as keywords, or in `set` as a dict or as `KEY=VALUE` strings. Where there is
     an environment, the snapshots are scored in it and `out/scores.csv` is written.
     """
-    settings |= set if isinstance(set, Mapping) else parse_assignments(list(set))
+    set = [set] if isinstance(set, str) else set
+    settings |= nest(set) if isinstance(set, Mapping) else parse_assignments(set)
+    if hasattr(data, "keys"):
+        options = {key: settings.pop(key) for key in names_of(DataOptions) if key in settings}
+        data = load_dataset(cast(Mapping[str, Any], data), env, **options)
     if steps is not None:
         settings["steps"] = steps
-    listed = str(seeds).split(",") if isinstance(seeds, int | str) else list(seeds)
+    listed = seeds.split(",") if isinstance(seeds, str) else np.ravel(seeds).tolist()
     plan = _plan(data, agent, listed, env, settings)
     [(name, task)] = plan.tasks.items()
     dataset = data if isinstance(data, Dataset) else None

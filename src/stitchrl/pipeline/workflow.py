@@ -7,7 +7,7 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from filelock import FileLock, Timeout
 
@@ -21,6 +21,11 @@ from stitchrl.study.expand import read_study
 from stitchrl.validation import to_json
 
 SNAKEMAKE = Path(".snakemake")
+
+
+def _refuse(message: object) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr, flush=True)
+    os._exit(2)  # Snakemake would turn an exception into a traceback and status 1
 
 
 class Workflow(Jobs):
@@ -59,9 +64,11 @@ class Workflow(Jobs):
         return [] if self.plan.sources[source].kind == "file" else [self.download_record(source)]
 
     def train_inputs(self, pack: str) -> list[Path]:
-        source = self.plan.phases[self.plan.packs[pack].phases[0]].data
-        parents = [self.train_record(parent) for parent in self.plan.parent_packs(pack)]
-        return [*([self.dataset(source)] if source else []), *parents]
+        """Training waits for every dataset, so that a fault in one stops the study first."""
+        if self.train_record(pack).exists():
+            return []
+        parents = map(self.train_record, self.plan.parent_packs(pack))
+        return [*map(self.dataset, self.plan.sources), *parents]
 
     def scores_inputs(self) -> list[Path]:
         return [
@@ -83,6 +90,11 @@ class Workflow(Jobs):
         if not all(path.exists() for path in self.scores_inputs()):
             self.scores_record().unlink(missing_ok=True)
 
+    def repeat_input_fault(self) -> None:
+        """After a failed job: if the user's input was at fault, end on its message."""
+        if self.fault_file.exists():
+            _refuse(self.fault_file.read_text())
+
     def take_over_folder(self) -> None:
         """Refuse to start beside a live run. The system frees this lock when its holder dies."""
         SNAKEMAKE.mkdir(exist_ok=True)
@@ -95,6 +107,7 @@ class Workflow(Jobs):
                 f"{Path.cwd()}: a study is already running here ({holder.read_text()}). "
                 "Wait for it, or stop it."
             ) from None
+        self.fault_file.unlink(missing_ok=True)
         holder.write_text(f"'{self.plan.name}', process {os.getpid()} on {socket.gethostname()}")
         # Whatever Snakemake still has locked or marked as incomplete is a dead run's. Every
         # output is written by a rename, so one that exists is whole.
@@ -108,9 +121,12 @@ def open_workflow(
 ) -> Workflow:
     """`main` is false where a cluster job reads the Snakefile again."""
     try:
+        # `--config study=FILE` spares the file Snakemake's own parser, whose errors are less clear.
+        overrides = dict(overrides)
+        study_files = [*study_files, *filter(None, [overrides.pop("study", None)])]
         if len(study_files) > 1:
             raise InputError("give one study file: studies are not merged.")
-        path = Path(os.path.relpath(study_files[0] if study_files else "config.yaml"))
+        path = Path(os.path.relpath(str(study_files[0]) if study_files else "config.yaml"))
         workflow = Workflow(Store(RESULTS), read_study(path, overrides))
         if main:
             if not dry:
@@ -121,5 +137,4 @@ def open_workflow(
                 write_json(workflow.plan_file, to_json(workflow.plan))
         return workflow
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr, flush=True)
-        os._exit(2)  # Snakemake would turn an exception into a traceback and status 1
+        _refuse(error)

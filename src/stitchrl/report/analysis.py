@@ -153,6 +153,17 @@ class Analysis:
                     f"{method} has no final score on {', '.join(lacking)}. Its aggregates cover "
                     "only its other tasks, so they cannot be compared with the rest."
                 )
+        trained = self.runs[self.runs["final"] > 0].groupby(CELL, sort=False)["final"].max()
+        shorter = trained[trained < trained.groupby("task").transform("max")]
+        for (method, step), own in shorter.reset_index().groupby(["method", "final"], sort=False):
+            notes.append(
+                f"{method} ends at step {step:,.0f} on {', '.join(own['task'])}, "
+                "where other methods go on for longer."
+            )
+        if len(counts := sorted(set(self.run_counts.values()))) > 1:
+            notes.append(
+                f"Cells have from {counts[0]} to {counts[-1]} seeds; the tables' CSV files say."
+            )
         if single := [m for m, own in self.samples.items() if min(map(len, own.values())) == 1]:
             notes.append(f"One seed gives no interval, so {', '.join(single)} have none.")
         for column, value, text in (

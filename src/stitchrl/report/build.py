@@ -1,5 +1,6 @@
 """Writes a report's files, for a study or for any table of scores."""
 
+import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from stitchrl.data import catalog
 from stitchrl.errors import InputError, suggest
 from stitchrl.files import write_bytes, write_json
-from stitchrl.pipeline.store import read_record
+from stitchrl.pipeline.store import FORMAT, read_record
 from stitchrl.progress import say
 from stitchrl.report import formats, tables
 from stitchrl.report.analysis import Analysis
@@ -17,12 +18,7 @@ from stitchrl.report.page import Study, render_page
 from stitchrl.report.scores import read_scores
 from stitchrl.study.schema import Interval, Reference
 
-# All that a report can write. What an earlier one left would pass for this one's, so it goes.
-_TABLES = ["aggregates", "improvement", "curves", "datasets"]
-_TABLES += [f"{when}_{scale}" for when in ("final", "midpoint") for scale in ("raw", "normalised")]
-_FIGURES = ["curves", "intervals", "profiles", "improvement"]
-OUTPUTS = [f"tables/{name}.{suffix}" for name in _TABLES for suffix in ("csv", "md", "tex")]
-OUTPUTS += [f"figures/{name}.{suffix}" for name in _FIGURES for suffix in ("png", "pdf")]
+MANIFEST = ".report.json"  # the files that the last report here wrote
 
 
 def _overview(analysis: Analysis) -> str:
@@ -60,7 +56,7 @@ def _metrics(analysis: Analysis) -> dict[str, Any]:
     return metrics
 
 
-def _write(analysis: Analysis, title: str, out: Path, study: Study | None) -> Path:
+def _write(analysis: Analysis, scores_file: Path, out: Path, study: Study | None) -> Path:
     described = study["tasks"] if study else {}
     summaries = {name: task["summary"] for name, task in described.items() if task["data"]}
     data_returns = {
@@ -85,16 +81,32 @@ def _write(analysis: Analysis, title: str, out: Path, study: Study | None) -> Pa
             f"figures/{figure.name}.png": figure.png,
             f"figures/{figure.name}.pdf": figure.pdf,
         }
-    for name in set(OUTPUTS) - set(files):
-        (out / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        write_bytes(out / name, content)
-    write_json(out / "metrics.json", _metrics(analysis))
-
+    files["metrics.json"] = json.dumps(_metrics(analysis), indent=1).encode() + b"\n"
     notes = analysis.notes() + (_study_notes(study) if study else [])
     references = {task: analysis.references[task] for task in analysis.normalised_tasks}
-    page = render_page(title, _overview(analysis), notes, all_tables, figures, references, study)
-    write_bytes(out / "report.html", page.encode())
+    page = render_page(
+        study["name"] if study else scores_file.name,
+        _overview(analysis),
+        notes,
+        all_tables,
+        figures,
+        references,
+        study,
+    )
+    files["report.html"] = page.encode()
+
+    if scores_file.resolve() in [(out / name).resolve() for name in files]:
+        raise InputError(
+            f"{scores_file}: the report would overwrite it. Give --out another folder."
+        )
+    if (out / MANIFEST).exists():  # what an earlier report left would pass for this one's
+        earlier = set(read_record(out / MANIFEST)["files"]) - set(files)
+        for path in out.glob("*/*"):
+            if path.relative_to(out).as_posix() in earlier:
+                path.unlink()
+    write_json(out / MANIFEST, {"format": FORMAT, "files": list(files)})
+    for name, content in files.items():
+        write_bytes(out / name, content)
     return out / "report.html"
 
 
@@ -107,7 +119,7 @@ def report_study(folder: Path) -> Path:
     }
     scores = read_scores(folder / "scores.csv", decimal=".")
     analysis = Analysis(scores, references, study["interval"], study["baseline"])
-    return _write(analysis, study["name"], folder, study)
+    return _write(analysis, folder / "scores.csv", folder, study)
 
 
 def _references(tasks: Sequence[str], assignments: Sequence[str]) -> dict[str, Reference]:
@@ -142,11 +154,9 @@ def report_table(
         raise InputError(f"{path}: it has a header but no scores.")
     if baseline and baseline not in (methods := list(scores["method"].unique())):
         raise InputError(f"--baseline: {path} has no '{baseline}'. {suggest(baseline, methods)}")
-    if any(path.resolve() == (out / name).resolve() for name in ("summary.csv", *OUTPUTS)):
-        raise InputError(f"{path}: the report would overwrite it. Give --out another folder.")
     known = _references(list(scores["task"].unique()), references)
     analysis = Analysis(scores, known, interval, baseline)
-    page = _write(analysis, path.name, out, None)
+    page = _write(analysis, path, out, None)
     for note in analysis.notes():
         say(note)
     return page

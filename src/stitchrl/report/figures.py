@@ -62,7 +62,9 @@ class Painter:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         count = len(analysis.methods)
-        palette = sns.color_palette("colorblind" if count <= 10 else "husl", count)
+        # Reordered, so that the palette's two oranges are not both among its first five.
+        distinct = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 9, 3, 7, 5, 8, 6)]
+        palette = distinct[:count] if count <= 10 else sns.color_palette("husl", count)
         self.colours = dict(zip(analysis.methods, palette, strict=True))
 
     def _with_legend(self, width: float, height: float, handles: dict[str, Line2D]) -> Figure:
@@ -123,6 +125,7 @@ class Painter:
             axes.annotate(str(point.runs), where, (0, 4), textcoords="offset points", color=colour)
 
     def _bars(self, axes: Axes, estimates: Mapping[str, Estimate], labelled: bool = True) -> None:
+        axes.use_sticky_edges = False
         for row, (method, (value, low, high)) in enumerate(estimates.items()):
             if not np.isnan(low):
                 axes.barh(row, high - low, 0.6, low, color=self.colours[method], alpha=0.8, lw=0)
@@ -130,7 +133,6 @@ class Painter:
         labels = [_shortened(method_label(self.analysis, m)) if labelled else "" for m in estimates]
         axes.set_yticks(range(len(estimates)), labels)
         axes.set_ylim(len(estimates) - 0.4, -0.6)
-        axes.use_sticky_edges = False
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", visible=False)
@@ -142,6 +144,7 @@ class Painter:
         for index, (metric, title) in enumerate(METRIC_NAMES.items()):
             axes = figure.add_subplot(1, len(METRIC_NAMES), index + 1, title=title)
             self._bars(axes, {m: own[metric] for m, own in aggregates.items()}, labelled=index == 0)
+        figure.set_layout_engine("constrained", wspace=0.08)
         figure.axes[1].set_xlabel(self.analysis.score_name)
         caption = f"Aggregates at the last step, with {INTERVAL_NAMES[self.analysis.interval]}."
         return _render("intervals", caption, figure)
@@ -168,7 +171,7 @@ class Painter:
                 list(own.values()), thresholds, self.analysis.interval
             )
             sns.lineplot(x=thresholds, y=share, color=self.colours[method], estimator=None, ax=axes)
-            axes.fill_between(thresholds, low, high, color=self.colours[method], alpha=0.1, lw=0)
+            axes.fill_between(thresholds, low, high, color=self.colours[method], alpha=0.06, lw=0)
         axes.set(xlabel=f"{self.analysis.score_name} τ", ylabel="Share of runs above τ")
         axes.margins(x=0)
         caption = "Performance profiles at the last step, with pointwise 95% bands."

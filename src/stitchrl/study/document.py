@@ -1,12 +1,13 @@
 """A study file's YAML, within limits, with the line of every key."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events, nodes
 
 from stitchrl import limits
-from stitchrl.errors import InputError
+from stitchrl.errors import InputError, about
 from stitchrl.validation import Place
 
 
@@ -101,22 +102,26 @@ class Document:
         return line + 1
 
 
-def parse_assignments(assignments: list[str]) -> dict[str, Any]:
-    """`KEY=VALUE` pairs with YAML values. A dotted key, as in `online.warmup`, nests."""
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """A dotted key, as in `online.warmup`, names a key within a block."""
     settings: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment}: write it as KEY=VALUE.")
-        try:
-            value = text if text == "," else Document(text).content
-        except InputError as error:
-            raise InputError(f"--set {assignment}: {error}") from None
+    for key, value in flat.items():
         *outer, last = key.strip().split(".")
         block = settings
         for part in outer:
-            if not isinstance(block.get(part), dict):
-                block[part] = {}
+            block[part] = dict(block[part]) if isinstance(block.get(part), dict) else {}
             block = block[part]
         block[last] = value
     return settings
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` pairs with YAML values."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        with about(f"--set {assignment}"):
+            if not equals:
+                raise InputError("write it as KEY=VALUE.")
+            settings[key] = text if text == "," else Document(text).content
+    return nest(settings)

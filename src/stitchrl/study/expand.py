@@ -86,7 +86,6 @@ def _chain(agent: str, settings: Settings, seed: int, task: Task) -> list[Phase]
 
 
 def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
-    check_shared_keys(study)
     if study.baseline is not None and study.baseline not in study.methods:
         problem = f"unknown method '{study.baseline}'. {suggest(study.baseline, study.methods)}"
         raise SettingError(("baseline",), problem)
@@ -106,6 +105,8 @@ def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
                         phases[phase.id] = phase
                         key = (depth, phase.structure(), settings.device, settings.threads)
                         groups[key][phase.id] = label, name
+
+    check_shared_keys(study, {phase.agent for phase in phases.values()})
 
     packs = {}
     for (_, _, device, threads), group in sorted(groups.items(), key=lambda item: item[0][0]):

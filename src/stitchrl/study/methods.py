@@ -1,6 +1,6 @@
 """A method's settings for a task, gathered from `train`, `like` and `per_task`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -61,14 +61,14 @@ def _merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def check_shared_keys(study: StudyFile) -> None:
-    """A key under `train` goes to the agents that have it, and some agent must."""
-    known = {name for settings in AGENTS.values() for name in names_of(settings)}
+def check_shared_keys(study: StudyFile, agents: Iterable[str]) -> None:
+    """A key under `train` goes to the agents that have it, and one of the study's must."""
+    known = sorted({name for agent in agents for name in names_of(AGENTS[agent])})
     for key in study.train or {}:
         if key not in known:
-            raise SettingError(
-                ("train", key), f"unknown key '{key}'. {suggest(key, sorted(known))}"
-            )
+            longer = [f"'{name}'" for name in known if name.endswith(f"_{key}")]
+            hint = f"Did you mean {' or '.join(longer)}?" if longer else suggest(key, known)
+            raise SettingError(("train", key), f"unknown key '{key}' for these agents. {hint}")
 
 
 def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings]:

@@ -31,6 +31,8 @@ class TaskEntry(DataOptions):
     def __post_init__(self) -> None:
         if self.collect and self.data:
             raise ValueError("give 'data' or 'collect', not both")
+        if self.collect and self.size:
+            raise ValueError("give the size as 'steps' under 'collect'")
         if self.collect and not self.env:
             raise ValueError("'collect' needs an 'env' to play in")
 

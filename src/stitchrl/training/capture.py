@@ -24,6 +24,6 @@ def capture(learner: Learner) -> None:
 
     for tick in range(learner.agent.period):
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=side):  # the default one may be another GPU's
             learner.update(tick)
         learner.updates[tick] = graph.replay

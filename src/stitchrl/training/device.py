@@ -1,5 +1,6 @@
 """Where a pack is computed: a GPU that no other job holds, or else the CPU."""
 
+import itertools
 import os
 import tempfile
 import time
@@ -12,12 +13,13 @@ from filelock import FileLock, Timeout
 
 from stitchrl.errors import InputError
 from stitchrl.files import digest
+from stitchrl.progress import say
 from stitchrl.training import cpu
 
 
 def visible_gpus() -> list[str]:
     """The host's name for each of torch's devices, which jobs with other masks share."""
-    count = torch.cuda.device_count()
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     mask = os.environ.get("CUDA_VISIBLE_DEVICES")
     return [name.strip() for name in mask.split(",")][:count] if mask else [*map(str, range(count))]
 
@@ -29,7 +31,7 @@ def claim_slot(names: Sequence[str]) -> Iterator[int]:
     scope = os.environ.get("SLURM_JOB_ID")
     paths = [Path(tempfile.gettempdir(), f"stitchrl-gpu-{digest([scope, name])}") for name in names]
     locks = [FileLock(path, mode=0o666) for path in paths]
-    while True:
+    for attempt in itertools.count():
         for index, lock in enumerate(locks):
             try:
                 lock.acquire(blocking=False)
@@ -40,6 +42,8 @@ def claim_slot(names: Sequence[str]) -> Iterator[int]:
             finally:
                 lock.release()
             return
+        if not attempt:
+            say("Waiting for a free GPU.")
         time.sleep(0.2)
 
 

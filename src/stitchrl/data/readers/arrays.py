@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -21,8 +21,8 @@ def read_arrays(
     options: DataOptions,
 ) -> Log:
     """`read_all` gets the names of the arrays that matter, so that no other is read."""
-    if options.columns and (options.columns.episode or options.columns.step):
-        raise InputError("'columns.episode' and 'columns.step' are for tables. Use flags here.")
+    if options.columns and options.columns.step:
+        raise InputError("'columns.step' is for tables. Arrays must be in order.")
     roles = assign_roles(names, ARRAY_NAMES, options)
     keys = {role: [names[index] for index in found] for role, found in roles.items()}
     arrays = read_all([key for found in keys.values() for key in found])
@@ -32,21 +32,31 @@ def read_arrays(
     def one(role: str) -> np.ndarray | None:
         return arrays[keys[role][0]] if role in keys else None
 
-    def observations(role: str) -> Observations:
-        if len(keys[role]) == 1 and "/" not in keys[role][0]:
-            return arrays[keys[role][0]]
-        return {key.split("/", 1)[-1].removeprefix("next_"): arrays[key] for key in keys[role]}
+    def observations(role: str) -> Observations | None:
+        """Both roles go by the observations' names: the next ones are already in that order."""
+        names = keys["observations"]
+        if role not in keys or (len(names) == 1 and "/" not in names[0]):
+            return one(role)
+        pairs = zip(names, keys[role], strict=True)
+        return {name.removeprefix("observations/"): arrays[key] for name, key in pairs}
 
-    return Log(
-        observations("observations"),
+    log = Log(
+        cast(Observations, observations("observations")),
         arrays[keys["actions"][0]],
         arrays[keys["reward"][0]],
         terminals=one("terminal"),
         timeouts=one("timeout"),
-        next_observations=observations("next_observations")
-        if "next_observations" in keys
-        else None,
+        next_observations=observations("next_observations"),
     )
+    if (ids := one("episode")) is not None:
+        last = np.append(np.ravel(ids)[1:] != np.ravel(ids)[:-1], True)
+        if last.sum() != len(np.unique(ids)):
+            raise InputError("its episodes are interleaved. Sort them, or save them as a table.")
+        if log.timeouts is None or not np.any(log.timeouts):
+            log.timeouts = last
+        else:
+            log.cuts = last
+    return log
 
 
 def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -21,6 +21,17 @@ def _number_episodes(log: Log, ids: pa.ChunkedArray) -> np.ndarray:
     return numbers
 
 
+def _count_restarts(log: Log, steps: np.ndarray) -> np.ndarray:
+    restarts = np.diff(steps, prepend=steps[0] - 1) <= 0
+    if len(odd := np.flatnonzero(restarts & (steps != steps.min()))):
+        raise InputError(
+            f"{log.name('step')}, {log.place(odd[0])}: the step goes from {steps[odd[0] - 1]:g} to "
+            f"{steps[odd[0]]:g}, which is neither onward nor a new start. If episodes are mixed or "
+            "out of order, say which is which with 'columns: {episode: NAME}'."
+        )
+    return np.cumsum(restarts)
+
+
 def _reorder(log: Log, order: np.ndarray) -> Log:
     for name in ROW_FIELDS:
         if (array := getattr(log, name)) is not None:
@@ -33,7 +44,10 @@ def _flagged(flags: np.ndarray | None, rows: int) -> np.ndarray:
     return np.zeros(rows, dtype=bool) if flags is None else flags[:, 0] == 1
 
 
-def order_episodes(log: Log, ids: pa.ChunkedArray | None, steps: np.ndarray | None) -> Log:
+def order_episodes(
+    log: Log, ids: pa.ChunkedArray | None, steps: np.ndarray | None, goals: bool
+) -> Log:
+    """With `goals`, a terminal does not end its episode."""
     if steps is not None:
         steps = steps[:, 0]
         if len(missing := np.flatnonzero(~np.isfinite(steps))):
@@ -41,7 +55,7 @@ def order_episodes(log: Log, ids: pa.ChunkedArray | None, steps: np.ndarray | No
     if ids is not None:
         episodes = _number_episodes(log, ids)
     elif steps is not None:
-        episodes = np.cumsum(np.diff(steps, prepend=steps[0] - 1) <= 0)  # the count starts again
+        episodes = _count_restarts(log, steps)
     else:
         return log
 
@@ -52,7 +66,7 @@ def order_episodes(log: Log, ids: pa.ChunkedArray | None, steps: np.ndarray | No
     rows = len(episodes)
     last = np.append(episodes[1:] != episodes[:-1], True)
     terminals, timeouts = _flagged(log.terminals, rows), _flagged(log.timeouts, rows)
-    flagged = terminals | timeouts
+    flagged = timeouts if goals else terminals | timeouts
     if steps is not None:
         log.gaps = _find_gaps(log, steps, last | flagged, last)
     if ids is not None and len(early := np.flatnonzero(flagged & ~last)):
@@ -61,15 +75,15 @@ def order_episodes(log: Log, ids: pa.ChunkedArray | None, steps: np.ndarray | No
             f"{log.place(early[0])}. If terminals mark goals, set 'episodes_end_at: timeouts'."
         )
 
-    unflagged = last & ~flagged
+    over = last & ~flagged
     if ids is None:
-        unflagged[-1] = False  # only the next episode's start shows that one is over
-    if timeouts.any():  # this log flags its time limits, so an end with no flag is not one
-        log.cuts = unflagged
-    elif log.timeouts is None:
-        log.timeouts = unflagged
+        over[-1] = False  # only the next episode's start shows that one is over
+    if timeouts.any():  # this log flags its time limits, so an end with no flag at all is not one
+        log.cuts, over = over, over & terminals
+    if log.timeouts is None:
+        log.timeouts = over
     else:
-        log.timeouts[unflagged & (log.timeouts[:, 0] == 0)] = 1
+        log.timeouts[over & (log.timeouts[:, 0] == 0)] = 1
     return log
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from stitchrl.data.log import Log
 from stitchrl.data.options import DataOptions
 from stitchrl.data.readers.ordering import order_episodes
 from stitchrl.data.roles import TABLE_NAMES, assign_roles, looks_like_header
-from stitchrl.delimited import Delimited, plain_name
+from stitchrl.delimited import Delimited
 from stitchrl.errors import InputError
 from stitchrl.limits import check_declared_size
 
@@ -25,7 +26,7 @@ FIELDS = {"reward": "rewards", "terminal": "terminals", "timeout": "timeouts"}
 class Parquet:
     """Parquet behind the interface of `Delimited`. A column may hold a vector in each row."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | BinaryIO) -> None:
         self.file = pyarrow.parquet.ParquetFile(path)
         self.names = self.file.schema_arrow.names
         self.place = "row {}".format
@@ -57,21 +58,6 @@ class Parquet:
 
 
 Table = Delimited | Parquet
-
-
-def _pair_successors(names: list[str], roles: dict[str, list[int]]) -> None:
-    """Put the next observations in the observations' order, by name where the names allow."""
-    if "next_observations" not in roles:
-        return
-    later = {plain_name(names[index]): index for index in roles["next_observations"]}
-    expected = [f"next_{plain_name(names[index])}" for index in roles["observations"]]
-    if set(expected) == set(later):
-        roles["next_observations"] = [later[name] for name in expected]
-    elif len(expected) != len(later):
-        raise InputError(
-            f"it has {len(expected)} observation columns but {len(later)} for the next "
-            "observation. List both with 'columns'."
-        )
 
 
 def _read_roles(
@@ -113,15 +99,14 @@ def _read_roles(
     )
 
 
-def read_table(path: Path, options: DataOptions, parquet: bool) -> Log:
+def read_table(path: Path | BinaryIO, options: DataOptions, parquet: bool) -> Log:
     try:
         table: Table = (
             Parquet(path)
-            if parquet
+            if parquet or not isinstance(path, Path)
             else Delimited(path, lambda names: looks_like_header(names, options), options.decimal)
         )
         roles = assign_roles(table.names, TABLE_NAMES, options)
-        _pair_successors(table.names, roles)
         arrays, names, ids = _read_roles(table, roles)
     except pa.ArrowException as error:
         raise OSError(error) from None
@@ -136,7 +121,7 @@ def read_table(path: Path, options: DataOptions, parquet: bool) -> Log:
     used = {index for columns in roles.values() for index in columns}
     if unused := [name for i, name in enumerate(table.names) if name and i not in used]:
         log.notes.append(f"Columns that are not used: {', '.join(unused[:30])}.")
-    return order_episodes(log, ids, steps)
+    return order_episodes(log, ids, steps, goals=options.episodes_end_at == "timeouts")
 
 
 def _holds_floats(table: Parquet, column: int) -> bool:

@@ -1,0 +1,3 @@
+# Every output is named by a hash of what decides it, so Snakemake's other triggers would only
+# repeat finished work.
+rerun-triggers: [mtime]

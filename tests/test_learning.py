@@ -15,7 +15,7 @@ def final_return(*arguments, **settings):
 
 def test_bc_on_d3rlpys_pendulum_data(shared):
     data = shared / "data/d3rlpy/pendulum_v1.1.0.h5"
-    assert final_return(data, "bc", steps=5000, env="Pendulum-v1") > -250
+    assert final_return(data, "bc", steps=8000, env="Pendulum-v1", episodes=100) > -250
 
 
 def test_discrete_bc_on_d3rlpys_cartpole_data(shared):

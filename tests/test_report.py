@@ -12,7 +12,7 @@ import pytest
 from stitchrl.report.scores import read_scores
 
 COLUMNS = ["method", "task", "seed", "step", "return"]
-LABELS = ["<b>a</b>", "50%_x & y", "=1+1", "../x", "$(id) $^$", "_[a]|b\\", "α=2.5"]
+LABELS = ["<b>a</b>", "50%_x & y", "=1+1", "../x", "$(id) $^$", "_[a]|b\\", "α=2.5", "../X"]
 
 
 def write(rows, **options):
@@ -134,6 +134,11 @@ def test_a_score_table_as_people_save_it(text):
         (CLEAN.replace(",1000,", ",1k,"), "'1k' is not a number"),
         (CLEAN.replace("500.25", ""), "line 2 (row 0): the return is missing"),
         (CLEAN.replace("\nNA", "\n", 1), "line 6 (row 4): the method is empty"),
+        (
+            CLEAN.replace("\nNA,t,2,500", "\nNa,t,2,500"),
+            "line 8 (row 6): the method 'Na' is spelt another",
+        ),
+        (CLEAN.replace("A, b", "A\nb"), "line 2 (row 0): the method holds a control character"),
         (CLEAN + "NA,t,2,500,3\n", "line 10 (row 8): 'NA' on 't' already has a score for seed 2"),
         (FRAME.assign(status="crashed").to_csv(index=False), "'crashed' is no status"),
         (FRAME.assign(kind=["rollout", "estimate"] * 4).to_csv(index=False), "different scales"),

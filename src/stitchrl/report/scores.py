@@ -52,6 +52,13 @@ def _read(table: Delimited) -> pd.DataFrame:
     )
 
 
+def _respelt(scores: pd.DataFrame, name: str) -> pd.Series:
+    """Rows that a slip of case would split off. Two labels that share a score are meant as two."""
+    plain = scores[name].str.normalize("NFKC").str.casefold().str.rstrip(".")
+    meant = plain[scores.assign(**{name: plain}).duplicated([*RUN, "step"])]
+    return (scores[name] != scores[name].groupby(plain).transform("first")) & ~plain.isin(meant)
+
+
 def _tidy(scores: pd.DataFrame, table: Delimited) -> pd.DataFrame:
     def refuse(wrong: pd.Series, problem: str) -> None:
         if wrong.any():
@@ -68,6 +75,11 @@ def _tidy(scores: pd.DataFrame, table: Delimited) -> pd.DataFrame:
     for name in ("method", "task"):
         scores[name] = scores[name].map(
             {s: from_spreadsheet_text(s) for s in scores[name].unique()}
+        )
+        refuse(scores[name].str.contains(r"[\x00-\x1f]"), f"the {name} holds a control character.")
+        refuse(
+            _respelt(scores, name),
+            f"the {name} '{{{name}}}' is spelt another way on an earlier line. Use one spelling.",
         )
     scores["seed"] = scores["seed"].str.replace(r"^(\d+)[.,]0{1,2}$", r"\1", regex=True)
 

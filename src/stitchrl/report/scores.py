@@ -73,9 +73,7 @@ def _tidy(scores: pd.DataFrame, table: Delimited) -> pd.DataFrame:
     for name in RUN:
         refuse(scores[name] == "", f"the {name} is empty. Fill it in on every row.")
     for name in ("method", "task"):
-        scores[name] = scores[name].map(
-            {s: from_spreadsheet_text(s) for s in scores[name].unique()}
-        )
+        scores[name] = scores[name].map(from_spreadsheet_text).astype(str)
         refuse(scores[name].str.contains(r"[\x00-\x1f]"), f"the {name} holds a control character.")
         refuse(
             _respelt(scores, name),

@@ -6,7 +6,6 @@
 # It holds the dependencies only. Under Snakemake, jobs run the stitchrl that read the study.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

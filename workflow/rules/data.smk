@@ -3,10 +3,12 @@ rule download:
         study.download_record("{source}"),
     log:
         study.log("download-{source}"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} download {wildcards.source} 2>&1 | tee {log}"
+        "{params.job} download {wildcards.source} 2>&1 | tee {log}"
 
 
 rule collect:
@@ -16,10 +18,12 @@ rule collect:
         study.log("collect-{source}"),
     wildcard_constraints:
         source=study.sources_of("collected"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} prepare {wildcards.source} 2>&1 | tee {log}"
+        "{params.job} prepare {wildcards.source} 2>&1 | tee {log}"
 
 
 rule prepare:
@@ -31,7 +35,9 @@ rule prepare:
         study.log("prepare-{source}"),
     wildcard_constraints:
         source=study.sources_of("file", "known", "url", "minari"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} prepare {wildcards.source} 2>&1 | tee {log}"
+        "{params.job} prepare {wildcards.source} 2>&1 | tee {log}"

@@ -7,10 +7,12 @@ rule scores:
         study.scores_record(),
     log:
         study.log(f"scores-{study.plan.name}"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} scores 2>&1 | tee {log}"
+        "{params.job} scores 2>&1 | tee {log}"
 
 
 rule report:
@@ -23,10 +25,12 @@ rule report:
         study.folder / "tables/curves.csv",
     log:
         study.log(f"report-{study.plan.name}"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} report 2>&1 | tee {log}"
+        "{params.job} report 2>&1 | tee {log}"
 
 
 # dvc.yaml cannot know a study's name, so its metrics and plots are copied to fixed paths.

@@ -9,10 +9,12 @@ rule train:
     log:
         study.log("train-{pack}"),
     threads: lambda wildcards: study.plan.packs[wildcards.pack].threads or 1
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} train {wildcards.pack} 2>&1 | tee {log}"
+        "{params.job} train {wildcards.pack} 2>&1 | tee {log}"
 
 
 rule evaluate:
@@ -22,7 +24,9 @@ rule evaluate:
         study.evaluate_record("{pack}", "{scoring}"),
     log:
         study.log("evaluate-{pack}-{scoring}"),
+    params:
+        job=JOB,
     conda:
         "../../envs/stitchrl.yaml"
     shell:
-        "{JOB} evaluate {wildcards.pack} {wildcards.scoring} 2>&1 | tee {log}"
+        "{params.job} evaluate {wildcards.pack} {wildcards.scoring} 2>&1 | tee {log}"

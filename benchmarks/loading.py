@@ -130,7 +130,12 @@ def main():
             "| format | rows | seconds | memory ÷ arrays | d3rlpy ÷ ours |\n|---|---|---|---|---|"
         )
         for rows in sizes:
-            peer = apart(build_in_d3rlpy, rows) if rows == sizes[0] else None
+            repeats = range(3 if rows == sizes[0] else 1)
+            peer = (
+                np.median([apart(build_in_d3rlpy, rows) for _ in repeats])
+                if rows == sizes[0]
+                else None
+            )
             if peer:
                 print(f"| d3rlpy, from arrays in memory | {rows:,} | {peer:.2f} | | |")
             for label, name, compression in (
@@ -139,7 +144,7 @@ def main():
                 ("CSV", "log.csv", None),
             ):
                 size = apart(write, folder / name, rows, compression)
-                seconds, memory = apart(load, folder / name, rows)
+                seconds, memory = np.median([apart(load, folder / name, rows) for _ in repeats], 0)
                 ratio = f"{peer / seconds:.1f}×" if peer else ""
                 print(
                     f"| {label} | {rows:,} | {seconds:.2f} | {memory / size:.2f} | {ratio} |",

@@ -17,7 +17,7 @@ from stitchrl.limits import TABLE_COLUMNS
 
 SEPARATORS = (",", ";", "\t", "|")
 HEADER_WITHIN = 100  # lines
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**21
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -83,7 +83,8 @@ class Delimited:
         lines = 1
         with pa.input_stream(self.path) as stream:
             while block := stream.read(BLOCK_BYTES):
-                lines += block.count(b"\n") or block.count(b"\r") + 1
+                feeds = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                lines += int(feeds) or block.count(b"\r") + 1
         return lines
 
     def batches(self, numeric: Sequence[int]) -> Iterator[list[pa.Array]]:

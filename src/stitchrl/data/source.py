@@ -36,8 +36,14 @@ class Source:
                 content["recipe"]["policy"] = None
         return digest(content)
 
-    def is_unchanged(self) -> bool:
-        return fingerprint(Path(self.location)) == self.fingerprint
+    def identified(self) -> "Source":
+        """With a file's fingerprint as it is now."""
+        if self.kind != "file":
+            return self
+        try:
+            return replace(self, fingerprint=fingerprint(Path(self.location)))
+        except OSError as error:
+            raise InputError(f"{self}: it cannot be read ({error.strerror}).") from None
 
     def __str__(self) -> str:
         return without_secrets(self.location) if self.kind == "url" else self.location
@@ -93,7 +99,10 @@ def collected(
 def resolve(
     data: str, options: DataOptions, env: Env | None, folders: tuple[Path, ...] = (Path(),)
 ) -> Source:
-    """`data` is a known name, a URL, `minari:<id>`, or a path relative to one of `folders`."""
+    """`data` is a known name, a URL, `minari:<id>`, or a path relative to one of `folders`.
+
+    A file is not hashed yet: only training needs that, and it calls `identified`.
+    """
     known = catalog.look_up(data)
     if options.size and not (known and known.behaviour):
         raise InputError(f"'size' is for the collected '-local' datasets, and {data} is not one.")
@@ -114,10 +123,7 @@ def resolve(
     if data.startswith("minari:"):
         return Source("minari", data, options)
     if path := _existing(data, folders):
-        try:
-            return Source("file", str(path), options, fingerprint(path))
-        except OSError as error:
-            raise InputError(f"{path}: it cannot be read ({error.strerror}).") from None
+        return Source("file", str(path), options)
     if Path(data).suffix or "/" in data:
         raise InputError(f"{data}: there is no such file. Paths start from {Path.cwd()}.")
     raise InputError(f"unknown dataset '{data}'. {suggest(data, catalog.catalog())}")

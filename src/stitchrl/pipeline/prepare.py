@@ -126,7 +126,7 @@ def prepare(plan: Plan, store: Store, source_id: str) -> None:
     with FileLock(store.lock(source_id)):
         stored = (folder / RECORD).exists()
         dataset = Dataset.open(folder) if stored else read_source(source)
-        if source.kind == "file" and not stored and not source.is_unchanged():
+        if not stored and source.identified() != source:
             raise InputError(f"{source}: it changed while the study ran. Start the study again.")
         for name, task in plan.tasks.items():
             if task.source and task.source.id == source_id:

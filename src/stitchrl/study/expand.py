@@ -90,6 +90,10 @@ def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
         problem = f"unknown method '{study.baseline}'. {suggest(study.baseline, study.methods)}"
         raise SettingError(("baseline",), problem)
 
+    tasks = {
+        name: replace(task, source=task.source and task.source.identified())
+        for name, task in tasks.items()
+    }
     runs, phases = [], {}
     # For each group of phases that can share a pack: each phase's method and task.
     groups: dict[tuple[Any, ...], dict[str, tuple[str, str]]] = defaultdict(dict)

@@ -1,8 +1,8 @@
 """A user's own log as a table with a row for each step: CSV or Parquet."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +21,7 @@ from stitchrl.limits import check_declared_size
 
 # The field of a Log that each role fills.
 FIELDS = {"reward": "rewards", "terminal": "terminals", "timeout": "timeouts"}
+WORKERS = 2
 
 
 class Parquet:
@@ -70,26 +71,36 @@ def _read_roles(
     check_declared_size(4 * capacity * len(wanted))
     arrays: dict[str, np.ndarray] = {}
     names: dict[str, list[str]] = {}
+
+    def fill(cells: list[pa.Array], start: int) -> None:
+        count = len(cells[0])
+        for role, columns in numeric.items():
+            parts = [table.numbers(cells[c], c, start).reshape(count, -1) for c in columns]
+            widths = [part.shape[1] for part in parts]
+            if not start:
+                check_declared_size(4 * capacity * sum(widths))
+                dtype = np.float64 if role == "step" else np.float32
+                arrays[role] = np.empty((capacity, sum(widths)), dtype)
+                names[role] = np.repeat([table.names[c] for c in columns], widths).tolist()
+            if sum(widths) != len(names[role]):
+                raise InputError(f"the {role} change in length at row {start}.")
+            with np.errstate(over="ignore"):  # too large a number is refused later, as infinite
+                np.concatenate(parts, axis=1, out=arrays[role][start : start + count])
+
     ids, rows = [], 0
-    with ThreadPoolExecutor(min(8, pa.cpu_count())) as pool, np.errstate(over="ignore"):
+    # Workers convert one block to numbers while the next is being split into cells.
+    with ThreadPoolExecutor(WORKERS) as pool:
+        filling: deque[Future[None]] = deque()
         for cells in table.batches(wanted):
-            parsed = pool.map(table.numbers, [cells[c] for c in wanted], wanted, repeat(rows))
-            count = len(cells[0])
-            for role, columns in numeric.items():
-                parts = [next(parsed).reshape(count, -1) for _ in columns]
-                widths = [part.shape[1] for part in parts]
-                if role not in arrays:
-                    check_declared_size(4 * capacity * sum(widths))
-                    dtype = np.float64 if role == "step" else np.float32
-                    arrays[role] = np.empty((capacity, sum(widths)), dtype)
-                    names[role] = np.repeat([table.names[c] for c in columns], widths).tolist()
-                if sum(widths) != len(names[role]):
-                    raise InputError(f"the {role} change in length at row {rows}.")
-                np.concatenate(parts, axis=1, out=arrays[role][rows : rows + count])
+            filling.append(pool.submit(fill, cells, rows))
+            if not rows or len(filling) > WORKERS:  # the first block sets the arrays up
+                filling.popleft().result()
             if "episode" in roles:
                 text = cells[roles["episode"][0]].cast(pa.string())
                 ids.append(pc.utf8_trim_whitespace(pc.fill_null(text, "")).dictionary_encode())
-            rows += count
+            rows += len(cells[0])
+        for future in filling:
+            future.result()
     if not rows:
         raise InputError("it has a header but no rows.")
     return (

@@ -22,4 +22,8 @@ methods:
   BC: {agent: bc}
   Offline SAC: {agent: sac}
   TD3+BC: {agent: td3bc}
-  CQL: {agent: cql, action_samples: 2}
+  CQL:
+    agent: cql
+    action_samples: 2  # the paper's 10 would take three times as long
+    per_task:
+      hopper-medium-local: {alpha: 20}  # narrow data needs a stronger penalty

@@ -143,7 +143,8 @@ def _train_group(
     wide = max(phases[0].settings["hidden"]) >= WIDE or (
         dataset and dataset.observation_space.pixels
     )
-    threads = pack.threads or (torch.get_num_threads() if wide else 1)
+    available = torch.get_num_threads()  # under Snakemake, the job's share of --cores
+    threads = min(available, pack.threads or (available if wide else 1))
     with claim_device(pack.device) as device, cpu.threads(threads):
         loop = _build_loop(phases, dataset, folder, device)
         if loop.resume():

@@ -93,6 +93,16 @@ class ActorCritic(Agent[A]):
         rewards = torch.addcmul(self.reward_shift, self.reward_scale, batch.rewards)
         return torch.addcmul(rewards, self.discount * batch.continues, next_values)
 
+    def targets(self, batch: Batch) -> Tensor:
+        """What the critics regress on, without gradient."""
+        raise NotImplementedError
+
+    def update_critics(self, batch: Batch) -> Metrics:
+        q = self.critics(batch.observations, batch.actions)
+        loss = td_loss(q, self.targets(batch))
+        self.critic_optimiser.minimise(loss)
+        return {"td_loss": loss, "q": q.detach().mean((1, 2))}
+
 
 def td_loss(q: Tensor, targets: Tensor) -> Tensor:
     """A mean over the batch and a sum over the critics."""

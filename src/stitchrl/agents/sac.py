@@ -5,7 +5,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from stitchrl.agents.base import ActorCritic, Members, Metrics, td_loss
+from stitchrl.agents.base import ActorCritic, Members, Metrics
 from stitchrl.agents.settings import SACSettings
 from stitchrl.nets.optim import Adam, polyak
 from stitchrl.training.noise import Noise
@@ -30,12 +30,6 @@ class SAC(ActorCritic[S]):
         actions, log_probs = self.sample("target", batch.next_observations)
         q = self.target_critics.minimum(batch.next_observations, actions)
         return self.backup(batch, q - self.log_temperature.exp()[:, None] * log_probs)
-
-    def update_critics(self, batch: Batch) -> Metrics:
-        q = self.critics(batch.observations, batch.actions)
-        loss = td_loss(q, self.targets(batch))
-        self.critic_optimiser.minimise(loss)
-        return {"td_loss": loss, "q": q.detach().mean((1, 2))}
 
     def update_actor(self, batch: Batch) -> Metrics:
         actions, log_probs = self.sample("actor", batch.observations)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from stitchrl.agents.base import ActorCritic, Members, Metrics, td_loss
+from stitchrl.agents.base import ActorCritic, Members, Metrics
 from stitchrl.agents.settings import TD3BCSettings
 from stitchrl.nets.optim import polyak, target_of
 from stitchrl.training.noise import Noise
@@ -26,12 +26,6 @@ class TD3BC(ActorCritic[TD3BCSettings]):
         actions = self.target_policy.best(batch.next_observations) + noise.clamp(-limit, limit)
         q = self.target_critics.minimum(batch.next_observations, actions.clamp(-1, 1))
         return self.backup(batch, q)
-
-    def update_critics(self, batch: Batch) -> Metrics:
-        q = self.critics(batch.observations, batch.actions)
-        loss = td_loss(q, self.targets(batch))
-        self.critic_optimiser.minimise(loss)
-        return {"td_loss": loss, "q": q.detach().mean((1, 2))}
 
     def update_actor(self, batch: Batch) -> Metrics:
         actions = self.policy.best(batch.observations)

@@ -10,10 +10,9 @@ all: setup
 
 setup: .venv/installed
 
-# Compiling every module takes as long as the install itself, and few are ever imported.
 .venv/installed: pyproject.toml envs/constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -c envs/constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet -c envs/constraints.txt -e '.[dev]'
 	touch $@
 
 test: setup

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
-os.environ["DVC_NO_ANALYTICS"] = "1"
+os.environ.update(DVC_NO_ANALYTICS="1", DVC_TEST="true")  # or DVC would call home
 # For the commands that tests start: this environment's programs, and `toy_envs`.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["PYTHONPATH"] = os.pathsep.join(

@@ -4,7 +4,7 @@ from snakemake.utils import min_version
 
 from stitchrl.pipeline.workflow import open_workflow
 
-min_version("9.0")
+min_version("9.27")
 
 # There is no `configfile:` directive, because Snakemake would merge another study into it.
 study = open_workflow(

@@ -8,6 +8,7 @@ rule train:
         study.train_record("{pack}"),
     log:
         study.log("train-{pack}"),
+    priority: lambda wildcards: study.effort(wildcards.pack)
     threads: lambda wildcards: study.plan.packs[wildcards.pack].threads or 1
     params:
         job=JOB,

@@ -70,6 +70,15 @@ class Workflow(Jobs):
         parents = map(self.train_record, self.plan.parent_packs(pack))
         return [*map(self.dataset, self.plan.sources), *parents]
 
+    def effort(self, pack: str) -> int:
+        """A rough order of size. Long jobs start first, so that no core idles at the end."""
+        phases = self.plan.packs[pack].phases
+        own = self.plan.phases[phases[0]].settings
+        passes = own.get("critics", 1) * (1 + own.get("action_samples", 0))
+        return (
+            len(phases) * own["steps"] * own["batch_size"] * sum(own["hidden"]) * passes
+        ).bit_length()
+
     def scores_inputs(self) -> list[Path]:
         return [
             *map(self.dataset, self.plan.sources),

@@ -95,3 +95,14 @@ def test_local_datasets_are_of_medium_quality(cli, robot, mean, deviation):
     assert summary["steps"] == summary["transitions"] == 8000
     assert summary["return_mean"] == pytest.approx(mean, abs=deviation)
     assert summary["physics"]["matches"]
+
+
+@pytest.mark.parametrize(
+    "env", ["stitchrl/Ant-v2", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+)
+def test_other_simulators_replay_their_own_rows_and_not_altered_ones(cli, env):
+    cli("collect", "--policy", "random", "--env", env, "--steps", 200, "--out", "own.npz")
+    arrays = dict(np.load("own.npz"))
+    np.savez("altered.npz", **arrays | {"next_observations": arrays["next_observations"] + 0.01})
+    for path, matches in (("own.npz", True), ("altered.npz", False)):
+        assert cli.json("inspect", path, "--env", env)["physics"]["matches"] == matches

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -27,7 +28,7 @@ class Source:
     recipe: Recipe | None = None
     env: Env | None = None  # to collect in
 
-    @property
+    @cached_property
     def id(self) -> str:
         content: dict[str, Any] = asdict(self) | {"reader": READER_VERSION}
         if self.fingerprint:  # content counts, and its path does not

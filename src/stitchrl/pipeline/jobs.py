@@ -70,7 +70,7 @@ class Jobs:
 
     def evaluate(self, pack: str, scoring: str) -> None:
         phases = self.plan.packs[pack].phases
-        if not all(self.store.scores(phase, scoring).exists() for phase in phases):
+        if not self.store.has_scores(phases, scoring):
             from stitchrl.pipeline.evaluate import evaluate_pack
 
             env = self.plan.scorings[pack, scoring]

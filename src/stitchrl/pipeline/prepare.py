@@ -75,11 +75,8 @@ def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
     for each in plan.sources.values():
         _check_copy_unchanged(each, store)
     for name, task in plan.tasks.items():
-        unscored = task.env and not all(
-            store.scores(run.id, plan.scoring_id(task.env)).exists()
-            for run in plan.runs
-            if run.task == name
-        )
+        ids = (run.id for run in plan.runs if run.task == name)
+        unscored = task.env and not store.has_scores(ids, plan.scoring_id(task.env))
         if name not in untrained and not unscored:
             continue
         with about(f"{study_file}: tasks.{name}"):

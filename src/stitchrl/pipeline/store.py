@@ -1,5 +1,6 @@
 """The folder where data, runs and scores live, each under the hash of what made it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,9 @@ class Store:
     def has(self, phase: str) -> bool:
         """A phase's folder arrives whole, by a rename. It may record a failure."""
         return (self.phase(phase) / "phase.json").exists()
+
+    def has_scores(self, phases: Iterable[str], scoring: str) -> bool:
+        return all(self.scores(phase, scoring).exists() for phase in phases)
 
     def record(self, phase: str) -> dict[str, Any]:
         return read_record(self.phase(phase) / "phase.json")

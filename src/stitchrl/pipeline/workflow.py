@@ -92,9 +92,7 @@ class Workflow(Jobs):
             if not all(map(self.store.has, own.phases)):
                 self.train_record(pack).unlink(missing_ok=True)
         for pack, scoring in self.plan.scorings:
-            if not all(
-                self.store.scores(p, scoring).exists() for p in self.plan.packs[pack].phases
-            ):
+            if not self.store.has_scores(self.plan.packs[pack].phases, scoring):
                 self.evaluate_record(pack, scoring).unlink(missing_ok=True)
         if not all(path.exists() for path in self.scores_inputs()):
             self.scores_record().unlink(missing_ok=True)

@@ -53,16 +53,26 @@ def _read(stored: h5py.Dataset) -> np.ndarray:
     return np.asarray(stored[()])
 
 
+def array_names(file: h5py.File) -> list[str]:
+    names: list[str] = []
+    file.visititems(lambda name, item: names.append(name) if hasattr(item, "dtype") else None)
+    return names
+
+
+def check_array_sizes(file: h5py.File, names: list[str]) -> None:
+    arrays = (file[name] for name in names)
+    sizes = (math.prod(each.shape or ()) * each.dtype.itemsize for each in arrays)
+    check_declared_size(sum(sizes), Path(file.filename).stat().st_size)
+
+
 def read_hdf5(path: Path, options: DataOptions) -> Log:
     with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visititems(lambda name, item: names.append(name) if hasattr(item, "dtype") else None)
+        names = array_names(file)
 
         def read_all(keys: list[str]) -> dict[str, np.ndarray]:
-            stored = {key: file[key] for key in keys}
-            sizes = (math.prod(each.shape or ()) * each.dtype.itemsize for each in stored.values())
-            check_declared_size(sum(sizes), path.stat().st_size)
-            return {key: _read(each) for key, each in stored.items()}
+            keys = list(dict.fromkeys(keys))  # one array may serve two roles
+            check_array_sizes(file, keys)
+            return {key: _read(file[key]) for key in keys}
 
         if is_d3rlpy(names):
             return read_d3rlpy(read_all(names), options.exclude or ())

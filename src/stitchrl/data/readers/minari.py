@@ -1,6 +1,5 @@
 """Minari datasets, through the minari package."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +9,7 @@ import numpy as np
 
 from stitchrl.data.log import Log, Observations
 from stitchrl.data.options import Actions
+from stitchrl.data.readers.hdf5 import array_names, check_array_sizes
 from stitchrl.data.readers.joining import join, join_observations, on_last_rows
 from stitchrl.envs.simulator import action_space_of
 from stitchrl.errors import InputError, needs_extra
@@ -24,22 +24,11 @@ def import_minari() -> ModuleType:
     return minari
 
 
-def _check_size(folder: Path) -> None:
-    if (path := folder / "main_data.hdf5").exists():
-        sizes: list[int] = []
-
-        def add(name: str, item: h5py.HLObject) -> None:
-            if isinstance(item, h5py.Dataset):
-                sizes.append(math.prod(item.shape or ()) * item.dtype.itemsize)
-
-        with h5py.File(path, "r") as file:
-            file.visititems(add)
-        check_declared_size(sum(sizes), path.stat().st_size)
-
-
 def read_minari(folder: Path, exclude: Sequence[str]) -> Log:
     storage_class = import_minari().dataset.minari_storage.MinariStorage
-    _check_size(folder)
+    if (path := folder / "main_data.hdf5").exists():
+        with h5py.File(path, "r") as file:
+            check_array_sizes(file, array_names(file))
     try:
         if not {"observation_space", "action_space"} <= set(
             storage_class.read_raw_metadata(folder)

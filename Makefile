@@ -1,12 +1,13 @@
 PYTHON ?= python3
 STUDY ?= config.yaml
 CORES ?= all
+SET ?=
 BIN := .venv/bin
 
 .PHONY: all setup test lint benchmarks
 
 all: setup
-	$(BIN)/snakemake --cores $(CORES) --config study='$(STUDY)'
+	$(BIN)/snakemake --cores $(CORES) --config study='$(STUDY)' $(SET)
 
 setup: .venv/installed
 

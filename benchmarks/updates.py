@@ -17,7 +17,7 @@ import torch
 from machine import cpu_name
 
 from stitchrl.agents import AGENTS
-from stitchrl.agents.base import Members
+from stitchrl.agents.members import Members
 from stitchrl.data.episodes import build_dataset
 from stitchrl.data.log import Log
 from stitchrl.data.options import Actions, DataOptions

@@ -1,23 +1,25 @@
-"""Small datasets and packs for tests of the engine. They need only torch and NumPy."""
+"""Small datasets and packs for tests of the engine. They need only torch, NumPy and pydantic."""
 
 import numpy as np
 import torch
 
-from stitchrl.agents import AGENTS
-from stitchrl.agents.base import Members
+from stitchrl.agents import PHASES
+from stitchrl.agents.members import Members
 from stitchrl.data.episodes import build_dataset
 from stitchrl.data.log import Log
 from stitchrl.data.options import Actions, DataOptions
+from stitchrl.study.inherit import merge
 from stitchrl.training import tensors
 from stitchrl.training.learner import Learner
 from stitchrl.training.replay import OfflineReplay
+from stitchrl.validation import validate
 
 
 def random_dataset(kind="continuous", rows=300):
     random = np.random.default_rng(0)
     observations = random.normal(1, 2, (rows, 5))
     if kind == "pixels":
-        observations = random.integers(256, size=(rows, 36, 36), dtype=np.uint8)
+        observations = random.integers(256, size=(rows, 44, 44), dtype=np.uint8)
     continuous = kind == "continuous"
     log = Log(
         observations,
@@ -34,7 +36,9 @@ def random_dataset(kind="continuous", rows=300):
 def make_learner(agent, dataset, seeds, each=None, device="cpu", **settings):
     """`each` gives every member's own numeric settings."""
     settings = {"hidden": (40, 24), "batch_size": 48} | settings
-    own = [AGENTS[agent](**settings | numbers) for numbers in each or [{}] * len(seeds)]
+    own = [
+        validate(PHASES[agent], merge(settings, numbers)) for numbers in each or [{}] * len(seeds)
+    ]
     device = torch.device(device)
     members = Members(own, seeds, dataset.observation_space, dataset.action_space, device)
     learner = Learner(members, OfflineReplay(dataset, device))
@@ -49,4 +53,4 @@ def advance(learner, updates):
 
 
 def state_of(learner, member):
-    return tensors.member_state(learner.agent, member, len(learner.members))
+    return tensors.member_state(learner.agent.state_dict(), member, len(learner.members))

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
@@ -11,10 +11,18 @@ from packs import advance, make_learner, random_dataset, state_of
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from stitchrl import load_policy
-from stitchrl.agents import AGENTS
+from stitchrl.agents import PHASES
+from stitchrl.augment.settings import OWN_SETTINGS
+from stitchrl.files import snapshot_path
 from stitchrl.training.capture import capture, warm_up
-from stitchrl.training.loop import Loop, snapshot_path
+from stitchrl.training.loop import Loop
 
+NOISE = {"kind": "gaussian", "sigma": 0.1, "k_aug": 2, "no_c_aug": True, "critic_only": True}
+SHIFT = {"kind": "shift", "p_aug": 0.5}
+CURL = {"kind": "curl", "normalise": "batch"}
+SPR = {"kind": "spr", "normalise": "layer", "horizon": 2}
+SGI = {"kind": "sgi", "normalise": "min_max", "horizon": 2}
+FEW = {"batch_size": 4, "critic_lr": 1e-5}
 CASES = {
     "bc": ("bc", "continuous", {}),
     "bc, discrete": ("bc", "discrete", {}),
@@ -23,6 +31,17 @@ CASES = {
     "cql": ("cql", "continuous", {"action_samples": 2}),
     "cql, tuned": ("cql", "continuous", {"action_samples": 2, "target_gap": 2.0}),
     "td3bc": ("td3bc", "continuous", {}),
+    "dqn": ("dqn", "discrete", {"target_every": 30}),
+    "cql, discrete": ("cql", "discrete", {"quantiles": 5, "target_gap": 1.0}),
+    "cql, noise, CURL": ("cql", "continuous", {"action_samples": 2, "augment": NOISE, "ssl": CURL}),
+    "td3bc, SPR": ("td3bc", "continuous", {"ssl": {"kind": "spr", "normalise": "batch"}}),
+    "dqn, amplitude, SGI": ("dqn", "discrete", {"augment": {"kind": "amplitude"}, "ssl": SGI}),
+    "cql, pixels, shift, SPR": (
+        "cql",
+        "pixels",
+        {"quantiles": 3, "augment": SHIFT, "ssl": SPR} | FEW,
+    ),
+    "pre-training": ("sgi", "continuous", {"critics": 2, "ssl": SPR}),
 }
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -36,9 +55,29 @@ class Case:
 
     def other_numbers(self):
         """Another value for every setting that may differ within a pack."""
-        own = AGENTS[self.agent](**self.settings)
-        numbers = {f.name: getattr(own, f.name) for f in fields(own) if "per_member" in f.metadata}
-        return {name: 0.9 * value + 0.01 for name, value in numbers.items() if value is not None}
+        return moved(self([1]).settings)
+
+
+def moved(section):
+    changes = {}
+    for field in fields(section):
+        value = getattr(section, field.name)
+        if is_dataclass(value):
+            changes[field.name] = moved(value)
+        elif "per_member" in field.metadata and isinstance(value, bool):
+            changes[field.name] = not value
+        elif (
+            "per_member" in field.metadata
+            and value is not None
+            and field.name not in unused(section)
+        ):
+            changes[field.name] = 0.9 * value + 0.01
+    return changes
+
+
+def unused(section):
+    kind = getattr(section, "kind", None)
+    return [name for other, names in OWN_SETTINGS.items() if other != kind for name in names]
 
 
 @pytest.fixture(params=CASES)
@@ -55,7 +94,7 @@ def trace(update):
 
 
 def test_every_agent_that_trains_has_a_case():
-    assert {agent for agent, _, _ in CASES.values()} == set(AGENTS) - {"random"}
+    assert {agent for agent, _, _ in CASES.values()} == set(PHASES) - {"random"}
 
 
 def test_a_run_does_not_depend_on_its_pack(case):
@@ -74,7 +113,7 @@ def test_a_member_that_diverges_fails_alone(case, tmp_path):
 
         def poison(step):
             if poisoned and step == 10:
-                learner.agent.policy.net.layers[0].weight.data[1] = torch.nan
+                next(learner.agent.parameters()).data.chunk(3)[1].fill_(torch.nan)
 
         loop.run(poison)
         return loop
@@ -85,7 +124,8 @@ def test_a_member_that_diverges_fails_alone(case, tmp_path):
         assert hurt.logs[member] == healthy.logs[member]
     assert hurt.logs[1].failed_at == 11
     assert "is not finite" in hurt.logs[1].failure
-    assert [path.stem for path in (tmp_path / "hurt/b/snapshots").iterdir()] == ["10"]
+    snapshots = [path.stem for path in tmp_path.glob("hurt/b/snapshots/*")]
+    assert snapshots == ["10"] * hurt.learner.settings.has_policy
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -148,7 +188,9 @@ def test_a_cuda_graph_replays_like_the_eager_update(case):
     torch.testing.assert_close(*states, rtol=1e-3, atol=2e-5)
 
 
-def test_a_saved_policy_acts_like_the_agent(case, tmp_path):
+@pytest.mark.parametrize("name", [name for name in CASES if name != "pre-training"])
+def test_a_saved_policy_acts_like_the_agent(name, tmp_path):
+    case = Case(*CASES[name])
     learner = case([1, 2], steps=10)
     Loop(learner, tmp_path / "checkpoint", [tmp_path / "a", tmp_path / "b"]).run()
     raw = learner.replay.sample(torch.arange(14).view(2, 7)).observations
@@ -171,8 +213,8 @@ def test_the_engine_imports_only_torch_numpy_and_safetensors():
 import pkgutil, sys, numpy, safetensors.torch, torch
 before = {name.partition('.')[0] for name in sys.modules}
 import stitchrl.training.loop, stitchrl.data.episodes
-from stitchrl.agents import AGENTS
-for settings in AGENTS.values():
+from stitchrl.agents import PHASES
+for settings in PHASES.values():
     pkgutil.resolve_name(settings.implementation)
 print(*{name.partition('.')[0] for name in sys.modules} - before - sys.stdlib_module_names)
 """

@@ -67,6 +67,7 @@ class Twin:
     def update(self, step, draw_noise, monkeypatch):
         """One update on each side. Compares every gradient and weight, and returns the metrics."""
         batch = self.learner.replay.sample(torch.randint(10**9, (2, BATCH)))
+        tick = self.agent.begin(step, step)
         ours, theirs = {}, {}
         minimise, adam_step = Adam.minimise, torch.optim.Adam.step
 
@@ -87,10 +88,11 @@ class Twin:
             patch.setattr(torch.optim.Adam, "step", record_theirs)
             for kind in ("normal", "uniform"):
                 patch.setattr(self.agent.noise, kind, lambda name, *shape: noise.pop(name))
-            metrics = self.agent.update(batch, step % self.agent.period)
+            metrics = self.agent.update(batch, tick)
             torch.manual_seed(step)
             peer_metrics = self.peer.impl.update(as_d3rlpy_batch(batch), step)
         assert not noise
+        self.agent.begin(step + 1, step + 1)  # where a target network is copied
 
         compared = 0
         for weight, index, parts in self.pairs:
@@ -108,7 +110,8 @@ class Twin:
 
 
 def as_d3rlpy_batch(batch):
-    observations, actions, rewards, next_observations, continues = (each[MEMBER] for each in batch)
+    tensors = list(vars(batch).values())[:5]
+    observations, actions, rewards, next_observations, continues = (t[MEMBER] for t in tensors)
     actions = actions.view(BATCH, -1).float()
     return d3rlpy.torch_utility.TorchMiniBatch(
         observations=observations,
@@ -202,6 +205,34 @@ def test_cql(tuned, monkeypatch):
         assert_relative(ours["td_loss"] + ours["penalty"], theirs["critic_loss"])
         assert_relative(ours["actor_loss"], theirs["actor_loss"])
         assert_relative(ours["alpha"], 2.5 * theirs["alpha"])
+
+
+@pytest.mark.parametrize("quantiles", [None, 7])
+@pytest.mark.parametrize("name", ["DQN", "DoubleDQN", "DiscreteCQL"])
+def test_q_networks(name, quantiles, monkeypatch):
+    agent, own, peers = "dqn", {"double": name == "DoubleDQN"}, {}
+    if name == "DiscreteCQL":
+        agent, own, peers = "cql", {"alpha": 4.0}, {"alpha": 4.0}
+    if quantiles:
+        peers["q_func_factory"] = d3rlpy.models.QRQFunctionFactory(n_quantiles=quantiles)
+    config = getattr(d3rlpy.algos, f"{name}Config")(
+        learning_rate=0.02,  # so that the network and its target soon prefer other actions
+        optim_factory=d3rlpy.optimizers.AdamFactory(eps=0.01 / 32),
+        target_update_interval=3,
+        gamma=0.9,
+        encoder_factory=ENCODER,
+        **peers,
+    )
+    settings = {"critic_lr": 0.02, "adam_epsilon": 0.01 / 32, "target_every": 3} | own
+    twin = Twin(agent, config, "discrete", [{}, {"discount": 0.9}], quantiles=quantiles, **settings)
+    twin.tie(twin.agent.policy, twin.modules.q_funcs)
+    with torch.no_grad():
+        for weight in twin.agent.target_network.parameters():
+            weight.mul_(-0.8)
+    twin.tie(twin.agent.target_network, twin.modules.targ_q_funcs)
+    for step in range(5):
+        ours, theirs = twin.update(step, dict, monkeypatch)
+        assert_relative(ours["td_loss"] + ours.get("penalty", 0), theirs["loss"])
 
 
 def test_td3bc(monkeypatch):

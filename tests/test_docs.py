@@ -7,9 +7,25 @@ import pytest
 from project import ROOT
 
 from stitchrl.agents import AGENTS
-from stitchrl.agents.settings import Online
-from stitchrl.study.schema import StudyFile, TaskEntry
+from stitchrl.agents.settings import ConservativeOnline, Exploration
+from stitchrl.augment.settings import Augment
+from stitchrl.evaluate.settings import Evaluation
+from stitchrl.ssl.settings import SelfSupervision
+from stitchrl.study.layout import DeclaredFigure, DeclaredTable
+from stitchrl.study.schema import Published, PublishedOnly, StudyFile, TaskEntry
 from stitchrl.validation import names_of
+
+PAGES = ("agents", "add-ons", "studies", "tables", "data")
+BLOCKS = [
+    ConservativeOnline,
+    Exploration,
+    Augment,
+    SelfSupervision,
+    StudyFile,
+    TaskEntry,
+    Evaluation,
+]
+BLOCKS += [Published, PublishedOnly, DeclaredTable, DeclaredFigure]
 
 
 def example(page, language):
@@ -29,7 +45,7 @@ def test_the_python_example():
     assert names["policy"](observation) == pytest.approx([observation[0] - 950], abs=1)
 
 
-@pytest.mark.parametrize("section", [*AGENTS.values(), Online, StudyFile, TaskEntry])
+@pytest.mark.parametrize("section", [*AGENTS.values(), *BLOCKS])
 def test_every_setting_is_documented(section):
-    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("agents", "studies", "data"))
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES)
     assert [name for name in names_of(section) if not re.search(rf"[`.]{name}[`:.]", text)] == []

@@ -12,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packs import make_learner, random_dataset
 
-from stitchrl.spaces import ActionSpace, ObservationSpace
+from stitchrl.training.batch import Batch
 from stitchrl.training.device import claim_slot, visible_gpus
 from stitchrl.training.noise import BLOCK, Noise
-from stitchrl.training.replay import Batch, OnlineReplay
 
 CPU = torch.device("cpu")
 
@@ -25,6 +24,14 @@ def test_the_target_discounts_the_next_value_and_stops_at_a_terminal():
     agent = make_learner("sac", random_dataset(), [1, 2], each).agent
     batch = Batch(None, None, torch.full((2, 2), 2.0), None, torch.tensor([[1.0, 0.0]] * 2))
     assert agent.backup(batch, torch.full((2, 2), 10.0)).tolist() == [[11, 2], [12, 3]]
+
+
+def test_rewards_are_clipped_before_they_are_scaled():
+    agent = make_learner(
+        "dqn", random_dataset("discrete"), [1], reward_clip=1, reward_scale=2
+    ).agent
+    batch = Batch(None, None, torch.tensor([[50.0, -50, 0.25]]), None, torch.zeros(1, 3))
+    assert agent.backup(batch, torch.ones(1, 3)).tolist() == [[2, -2, 0.5]]
 
 
 def test_cql_penalty_leaves_the_actor_alone_and_covers_the_action_box():
@@ -67,20 +74,6 @@ def test_batches_cover_every_transition_evenly_and_nothing_else():
     values, counts = torch.cat(rewards).unique(return_counts=True)
     assert values.tolist() == sorted(dataset.rewards[dataset.transition_rows()])
     assert 140 < counts.min() <= counts.max() < 270  # about 200 each
-
-
-@given(st.integers(1, 12), st.integers(1, 30))
-def test_the_online_ring_holds_each_members_latest_transitions(capacity, added):
-    spaces = ObservationSpace((1,)), ActionSpace("continuous", 1, (-1,), (1,))
-    ring = OnlineReplay(2, capacity, *spaces, CPU)
-    for step in range(added):
-        flat = torch.tensor([[step], [100.0 + step]])
-        ring.add(Batch(flat[..., None], flat[..., None], flat, flat[..., None] + 1, flat))
-    batch = ring.sample(torch.arange(60).repeat(2, 1))
-    latest = set(range(max(0, added - capacity), added))
-    assert set(batch.rewards[0].tolist()) == latest
-    assert set(batch.rewards[1].tolist()) == {100 + step for step in latest}
-    assert torch.equal(batch.next_observations, batch.observations + 1)
 
 
 def test_jobs_share_gpus_one_at_a_time(tmp_path):

@@ -23,6 +23,27 @@ def test_discrete_bc_on_d3rlpys_cartpole_data(shared):
     assert final_return(data, "bc", steps=1000, env="CartPole-v1") > 63  # the data's mean
 
 
+def test_discrete_cql_on_d3rlpys_cartpole_data(shared):
+    data = shared / "data/d3rlpy/cartpole_v1.1.0.h5"
+    trained = stitchrl.train(data, "cql", [1, 2, 3], 3000, env="CartPole-v1", **SMALL)
+    assert pd.read_csv(trained.scores)["return"].mean() > 400
+
+
+@pytest.mark.parametrize(
+    "settings", [{"agent": "dqn", "augment": "shift"}, {"agent": "cql", "quantiles": 4}]
+)
+def test_q_learning_from_random_play_on_pixels(cli, settings):
+    env = "toy_envs:Lights-v0"
+    cli("collect", "--policy", "random", "--env", env, "--steps", 2000, "--out", "r.h5")
+    quick = {"batch_size": 16, "discount": 0.5, "critic_lr": 1e-3}
+    assert final_return("r.h5", steps=150, env=env, **quick, **settings) == 10  # random play gets 5
+
+
+def test_online_dqn_on_pixels():
+    settings = {"online": {"warmup": 50, "update_every": 2}, "batch_size": 16, "discount": 0.5}
+    assert final_return(agent="dqn", steps=300, env="toy_envs:Lights-v0", **settings) == 10
+
+
 @pytest.mark.parametrize(
     ("agent", "settings"), [("cql", {"action_samples": 2, "alpha": 1}), ("td3bc", {"alpha": 500})]
 )

@@ -36,12 +36,15 @@ def _print_json(content: Any) -> None:
 
 @app.command()
 def plan(
-    file: Annotated[Path, typer.Argument(help="A study file.")], as_json: Json = False
+    file: Annotated[Path, typer.Argument(help="A study file.")],
+    assignments: Assignments = None,
+    as_json: Json = False,
 ) -> None:
     """List a study's runs, done and to do."""
     from stitchrl.pipeline.status import describe_runs, list_runs
+    from stitchrl.study.document import parse_assignments
 
-    runs = list_runs(file)
+    runs = list_runs(file, parse_assignments(assignments or []))
     _print_json({"runs": runs}) if as_json else print(describe_runs(runs))
 
 
@@ -62,7 +65,7 @@ def inspect(
 
 @app.command()
 def collect(
-    policy: Annotated[str, typer.Option(help="A policy file, a D4RL file, or 'random'.")],
+    policy: Annotated[str, typer.Option(help="A policy file, a D4RL file, random or pong-player.")],
     env: Annotated[str, typer.Option(help=ENV_HELP)],
     steps: Annotated[int, typer.Option(help="Rows to collect.")],
     out: Annotated[Path, typer.Option(help="A .hdf5, .npz, .csv or .parquet file.")],
@@ -88,7 +91,7 @@ def collect(
 
 @app.command()
 def train(
-    agent: Annotated[str, typer.Option(help="random, bc, sac, cql or td3bc.")],
+    agent: Annotated[str, typer.Option(help="random, bc, dqn, sac, cql or td3bc.")],
     out: Annotated[Path, typer.Option(help="The folder for policies and scores.")],
     data: Annotated[str | None, typer.Option(help=DATA_HELP)] = None,
     seeds: Annotated[str, typer.Option(help="Separated by commas.")] = "0",
@@ -113,6 +116,9 @@ def evaluate(
     env: Annotated[str, typer.Option(help=ENV_HELP)],
     episodes: int = 10,
     seed: Annotated[int, typer.Option(help="Of the starting states.")] = 0,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Chance of a random discrete action.")
+    ] = None,
     env_options: EnvOptions = None,
     as_json: Json = False,
 ) -> None:
@@ -125,7 +131,7 @@ def evaluate(
     from stitchrl.training import cpu
     from stitchrl.validation import validate
 
-    evaluation = validate(Evaluation, {"episodes": episodes, "seed": seed})
+    evaluation = validate(Evaluation, {"episodes": episodes, "seed": seed, "epsilon": epsilon})
     environment, loaded = Env(env, parse_assignments(env_options or [])), load_policy(policy)
     with about(policy), cpu.threads(1):
         [returns] = Arena(environment).returns([loaded], evaluation)

@@ -39,6 +39,10 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def snapshot_path(folder: Path, step: int) -> Path:
+    return folder / "snapshots" / f"{step}.safetensors"
+
+
 def check_format(record: dict[str, Any], newest: int, path: Path) -> None:
     """Refuse a stored record that a later stitchrl wrote."""
     if record["format"] > newest:
@@ -48,15 +52,15 @@ def check_format(record: dict[str, Any], newest: int, path: Path) -> None:
         )
 
 
-def _without_unset(content: Any) -> Any:
+def without_unset(content: Any) -> Any:
     if isinstance(content, dict):
-        return {key: _without_unset(value) for key, value in content.items() if value is not None}
+        return {key: without_unset(value) for key, value in content.items() if value is not None}
     return content
 
 
 def digest(content: Any) -> str:
     """A short name for JSON content. Unset keys do not count, so new options keep old names."""
-    text = json.dumps(_without_unset(content), sort_keys=True)
+    text = json.dumps(without_unset(content), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -25,6 +25,7 @@ rule evaluate:
         study.evaluate_record("{pack}", "{scoring}"),
     log:
         study.log("evaluate-{pack}-{scoring}"),
+    priority: 1000  # before any training, so that snapshots can be pruned as they come
     params:
         job=JOB,
     conda:

@@ -1,53 +1,28 @@
 """What all agents share. Tensors are (members, batch, ...), and losses are (members,)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Generic
 
-import torch
 from torch import Tensor, nn
 
-from stitchrl.agents.settings import ActorCriticSettings, Settings
-from stitchrl.files import derive_seed
+from stitchrl.agents.members import Members, S
+from stitchrl.augment.augmenter import Augmenter
 from stitchrl.nets.critics import Critics
-from stitchrl.nets.layers import Generators
-from stitchrl.nets.optim import Adam, target_of
+from stitchrl.nets.optim import Adam
 from stitchrl.nets.policy import Architecture, Head, PolicyNetwork
-from stitchrl.spaces import ActionSpace, ObservationSpace
+from stitchrl.ssl.base import Objective
+from stitchrl.ssl.curl import CURL
+from stitchrl.ssl.spr import SPR
+from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
-from stitchrl.training.replay import Batch
 
-S = TypeVar("S", bound=Settings)
-A = TypeVar("A", bound=ActorCriticSettings)
 Metrics = dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Members(Generic[S]):
-    """The runs of a pack. Their settings differ in `per_member` fields at most."""
-
-    settings: Sequence[S]
-    seeds: Sequence[int]
-    observations: ObservationSpace
-    actions: ActionSpace
-    device: torch.device
-
-    def __len__(self) -> int:
-        return len(self.seeds)
-
-    def each(self, name: str) -> Tensor:
-        """A numeric setting, as one value for each member."""
-        return torch.tensor([getattr(own, name) for own in self.settings], device=self.device)
-
-    def generators(self, network: str) -> Generators:
-        """On the CPU, so that a seed starts from the same weights on every device."""
-        return [torch.Generator().manual_seed(derive_seed(seed, network)) for seed in self.seeds]
-
-
 class Agent(nn.Module, Generic[S]):
-    period = 1  # updates repeat with this period; `update` is told its place in it
+    ticks = 1  # the forms that an update can take. On CUDA each is one graph.
 
-    def __init__(self, members: Members[S], noise: Noise, head: Head) -> None:
+    def __init__(self, members: Members[S], noise: Noise, head: Head, quantiles: int = 1) -> None:
         super().__init__()
         self.members = members
         self.settings = members.settings[0]
@@ -56,54 +31,66 @@ class Agent(nn.Module, Generic[S]):
             members.observations, members.actions, head, self.settings.hidden
         )
         self.policy = PolicyNetwork(
-            members.generators("policy"), architecture, self.settings.precision
+            members.generators("policy"), architecture, self.settings.precision, quantiles
         ).to(members.device)
+        augments = [own.augment for own in members.settings if own.augment]
+        self.augmenter = Augmenter(augments, noise, self.policy.scale) if augments else None
+        self.ssl: Objective | None = None
+
+    def begin(self, step: int, count: int) -> int:
+        """The host's part of the `count`-th update, such as a schedule. Returns its tick."""
+        return count % self.ticks
 
     def update(self, batch: Batch, tick: int) -> Metrics:
         """One step of learning. It may be captured as a graph, so it reads nothing back."""
         raise NotImplementedError
 
-    def explore(self, observations: Tensor) -> Tensor:
+    def explore(self, observations: Tensor, step: int) -> Tensor:
         """The actions to take in online training."""
         raise NotImplementedError
 
     def action_noise(self, purpose: str, observations: Tensor) -> Tensor:
         return self.noise.normal(purpose, observations.shape[1], self.members.actions.size)
 
+    def view(self, raw: Batch) -> Batch:
+        """A sampled batch as the losses see it."""
+        return self.augmenter(raw) if self.augmenter else raw.map_observations(self.policy.scale)
 
-class ActorCritic(Agent[A]):
-    def __init__(self, members: Members[A], noise: Noise, head: Head) -> None:
-        super().__init__(members, noise, head)
-        settings = self.settings
-        self.critics = Critics(
-            members.generators("critics"),
-            settings.critics,
-            members.observations.input_shape[0] + members.actions.size,
-            settings.hidden,
-            settings.precision,
-        ).to(members.device)
-        self.target_critics = target_of(self.critics)
-        self.actor_optimiser = Adam(self.policy.parameters(), len(members), settings.actor_lr)
-        self.critic_optimiser = Adam(self.critics.parameters(), len(members), settings.critic_lr)
-        self.discount = members.each("discount")[:, None]
-        self.reward_scale = members.each("reward_scale")[:, None]
-        self.reward_shift = members.each("reward_shift")[:, None]
+    def unaugmented(self, batch: Batch) -> Batch:
+        assert batch.raw
+        return batch.raw.map_observations(self.policy.scale)
 
-    def backup(self, batch: Batch, next_values: Tensor) -> Tensor:
-        rewards = torch.addcmul(self.reward_shift, self.reward_scale, batch.rewards)
-        return torch.addcmul(rewards, self.discount * batch.continues, next_values)
+    def adam(self, weights: Iterable[Tensor], lr: float) -> Adam:
+        return Adam(weights, len(self.members), lr, self.settings.adam_epsilon or 1e-8)
 
-    def targets(self, batch: Batch) -> Tensor:
-        """What the critics regress on, without gradient."""
-        raise NotImplementedError
+    def main_optimiser(self, network: PolicyNetwork | Critics, lr: float) -> Adam:
+        """For the network whose encoder a self-supervised loss also trains. Use it by `learn`."""
+        if not (ssl := self.settings.ssl):
+            return self.adam(network.parameters(), lr)
+        if ssl.kind == "curl":
+            self.ssl = CURL(self.members, network.trunk(), self.noise, self.policy.scale)
+        else:
+            self.ssl = SPR(self.members, network.trunk())
+        own = self.ssl.to(self.members.device).own_weights()
+        optimiser = self.adam([*network.parameters(), *own], lr)
+        if ssl.pretrained_lr_divisor:
+            optimiser.set_lr([*self.ssl.encoder.parameters(), *own], lr / ssl.pretrained_lr_divisor)
+        return optimiser
 
-    def update_critics(self, batch: Batch) -> Metrics:
-        q = self.critics(batch.observations, batch.actions)
-        loss = td_loss(q, self.targets(batch))
-        self.critic_optimiser.minimise(loss)
-        return {"td_loss": loss, "q": q.detach().mean((1, 2))}
+    def learn(self, optimiser: Adam, loss: Tensor, batch: Batch) -> Metrics:
+        """One step on the agent's main loss and on the self-supervised one, if there is one."""
+        if not self.ssl:
+            optimiser.minimise(loss)
+            return {}
+        own = self.ssl.loss(batch)
+        optimiser.minimise(loss + self.ssl.weight * own)
+        self.ssl.refresh()
+        return {"ssl_loss": own}
 
-
-def td_loss(q: Tensor, targets: Tensor) -> Tensor:
-    """A mean over the batch and a sum over the critics."""
-    return (q - targets.unsqueeze(1)).square().mean(2).sum(1)
+    def adopt(self, pretrained: Mapping[str, Tensor]) -> None:
+        """Take over what SGI's pre-training learnt, and the scaling that it learnt under."""
+        assert self.ssl
+        for name, module in (("encoder.", self.ssl.encoder), ("spr.", self.ssl)):
+            module.load_state_dict({key: pretrained[name + key] for key in module.state_dict()})
+        self.policy.mean.copy_(pretrained["policy.mean"])
+        self.policy.std.copy_(pretrained["policy.std"])

@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from stitchrl.agents.base import Agent, Members, Metrics
+from stitchrl.agents.base import Agent, Metrics
+from stitchrl.agents.members import Members
 from stitchrl.agents.settings import BCSettings
-from stitchrl.nets.optim import Adam
+from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
-from stitchrl.training.replay import Batch
 
 
 class BC(Agent[BCSettings]):
@@ -14,7 +14,7 @@ class BC(Agent[BCSettings]):
         self.discrete = members.actions.kind == "discrete"
         super().__init__(members, noise, "argmax" if self.discrete else "tanh")
         self.logit_penalty = members.each("logit_penalty")
-        self.optimiser = Adam(self.policy.parameters(), len(members), self.settings.lr)
+        self.optimiser = self.main_optimiser(self.policy, self.settings.lr)
 
     def regression_loss(self, batch: Batch) -> Tensor:
         return (self.policy.best(batch.observations) - batch.actions).square().mean((1, 2))
@@ -26,5 +26,4 @@ class BC(Agent[BCSettings]):
 
     def update(self, batch: Batch, tick: int) -> Metrics:
         loss = self.classification_loss(batch) if self.discrete else self.regression_loss(batch)
-        self.optimiser.minimise(loss)
-        return {"bc_loss": loss}
+        return {"bc_loss": loss} | self.learn(self.optimiser, loss, batch)

@@ -1,35 +1,77 @@
-"""Conservative Q-learning (Kumar et al. 2020): SAC whose critics push down unseen actions."""
+"""Conservative Q-learning (Kumar et al. 2020): push down the values of actions not in the data.
+
+On continuous actions it extends SAC, and on discrete ones DQN with double Q.
+"""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from stitchrl.agents.base import Members, Metrics, td_loss
+from stitchrl.agents.base import Metrics
+from stitchrl.agents.dqn import DQN
+from stitchrl.agents.members import Members
 from stitchrl.agents.sac import SAC
 from stitchrl.agents.settings import CQLSettings
-from stitchrl.nets.optim import Adam
+from stitchrl.agents.value import ValueAgent, td_loss
+from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
-from stitchrl.training.replay import Batch
+
+WITHOUT_PENALTY = 1  # the tick on which α is 0 for the whole pack, which saves most of the cost
 
 
-class CQL(SAC[CQLSettings]):
+class Conservative(ValueAgent[CQLSettings]):
+    """The penalty's weight: fixed, on a schedule online, or times a tuned multiplier."""
+
+    def set_up_penalty(self) -> None:
+        online = self.settings.online
+        augment = self.settings.augment
+        self.penalises_clean = bool(augment and augment.no_c_aug)
+        replaced = online and online.alpha is not None
+        self.first_alpha = self.members.each("online.alpha" if replaced else "alpha")
+        self.alpha, self.decay = self.first_alpha.clone(), 1.0
+        tuned_online = online and online.target_gap is not None
+        self.tuned = tuned_online or self.settings.target_gap is not None
+        if self.tuned:
+            self.target_gap = self.members.each(
+                "online.target_gap" if tuned_online else "target_gap"
+            )
+            self.log_multiplier = nn.Parameter(torch.zeros_like(self.alpha))
+            self.multiplier_optimiser = self.adam([self.log_multiplier], self.settings.alpha_lr)
+        if online and 0 in (online.alpha, online.alpha_decay):
+            self.ticks = 2
+
+    def begin(self, step: int, count: int) -> int:
+        super().begin(step, count)
+        if not (online := self.settings.online):
+            return 0
+        if (decay := online.decay_at(step)) != self.decay:
+            self.decay = decay
+            self.alpha.copy_(decay * self.first_alpha)
+        return WITHOUT_PENALTY if self.ticks == 2 and 0 in (online.alpha, decay) else 0
+
+    def multiplier(self) -> Tensor:
+        return self.log_multiplier.exp().clamp(max=1e6)
+
+    def penalise(self, td: Tensor, gap: Tensor, metrics: Metrics) -> tuple[Tensor, Metrics]:
+        """Add the penalty on `gap`, which is (members, critics)."""
+        alpha = self.alpha
+        if self.tuned:
+            gap = gap - self.target_gap[:, None]
+            self.multiplier_optimiser.minimise(-self.multiplier() * alpha * gap.detach().mean(1))
+            alpha = alpha * self.multiplier().detach()
+        penalty = alpha * gap.sum(1)
+        return td + penalty, metrics | {"penalty": penalty, "alpha": alpha}
+
+
+class CQL(Conservative, SAC[CQLSettings]):
     def __init__(self, members: Members[CQLSettings], noise: Noise) -> None:
         super().__init__(members, noise)
-        self.alpha = members.each("alpha")
-        self.tuned = self.settings.target_gap is not None
-        if self.tuned:
-            self.target_gap = members.each("target_gap")
-            self.log_multiplier = nn.Parameter(torch.zeros_like(self.alpha))
-            self.multiplier_optimiser = Adam(
-                [self.log_multiplier], len(members), self.settings.alpha_lr
-            )
+        self.set_up_penalty()
 
-    @torch.no_grad()
-    def targets(self, batch: Batch) -> Tensor:
+    def next_values(self, next_observations: Tensor) -> Tensor:
         """Unlike SAC's, they take the mean action and no entropy term."""
-        actions = self.policy.best(batch.next_observations)
-        return self.backup(batch, self.target_critics.minimum(batch.next_observations, actions))
+        return self.target_critics.minimum(next_observations, self.policy.best(next_observations))
 
     @torch.no_grad()
     def proposals(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -55,16 +97,34 @@ class CQL(SAC[CQLSettings]):
         soft_maximum = (others - log_densities.unsqueeze(1)).logsumexp(2)
         return q, (soft_maximum - q).mean(2)
 
-    def multiplier(self) -> Tensor:
-        return self.log_multiplier.exp().clamp(max=1e6)
+    def critic_loss(self, batch: Batch, tick: int) -> tuple[Tensor, Metrics]:
+        if tick == WITHOUT_PENALTY:
+            return super().critic_loss(batch, tick)
+        if self.penalises_clean:
+            _, gap = self.values_and_gap(self.unaugmented(batch))
+            q = self.critics(batch.observations, batch.actions)
+        else:
+            q, gap = self.values_and_gap(batch)
+        td = td_loss(q, self.targets(batch))
+        return self.penalise(td, gap, {"td_loss": td, "q": q.detach().mean((1, 2))})
 
-    def update_critics(self, batch: Batch) -> Metrics:
-        q, gap = self.values_and_gap(batch)
-        alpha = self.alpha
-        if self.tuned:
-            gap = gap - self.target_gap[:, None]
-            self.multiplier_optimiser.minimise(-self.multiplier() * alpha * gap.detach().mean(1))
-            alpha = alpha * self.multiplier().detach()
-        td, penalty = td_loss(q, self.targets(batch)), alpha * gap.sum(1)
-        self.critic_optimiser.minimise(td + penalty)
-        return {"td_loss": td, "penalty": penalty, "alpha": alpha, "q": q.detach().mean((1, 2))}
+
+class DiscreteCQL(Conservative, DQN[CQLSettings]):
+    def __init__(self, members: Members[CQLSettings], noise: Noise) -> None:
+        super().__init__(members, noise)
+        self.set_up_penalty()
+
+    def loss(self, batch: Batch, tick: int) -> tuple[Tensor, Metrics]:
+        values = self.policy.action_values(batch.observations)
+        td, metrics = self.td_loss(values, batch)
+        if tick == WITHOUT_PENALTY:
+            return td, metrics
+        if self.penalises_clean:
+            values = self.policy.action_values(self.unaugmented(batch).observations)
+        q = values.mean(-1)
+        gap = q.logsumexp(-1, keepdim=True) - q.gather(-1, batch.actions.unsqueeze(-1))
+        return self.penalise(td, gap.mean(1), metrics)
+
+
+def for_actions(members: Members[CQLSettings], noise: Noise) -> Conservative:
+    return (DiscreteCQL if members.actions.kind == "discrete" else CQL)(members, noise)

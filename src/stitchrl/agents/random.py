@@ -1,6 +1,7 @@
 """Uniformly random play: the floor of every table. It has nothing to train."""
 
-from stitchrl.agents.base import Agent, Members
+from stitchrl.agents.base import Agent
+from stitchrl.agents.members import Members
 from stitchrl.agents.settings import RandomSettings
 from stitchrl.training.noise import Noise
 

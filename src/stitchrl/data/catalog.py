@@ -8,7 +8,6 @@ from pathlib import Path
 from stitchrl.data.options import Actions
 
 BEHAVIOUR_POLICIES = Path(__file__).parent / "behaviour"
-LOCAL_SIZE = 1_000_000
 
 # The environment, and D4RL's published returns of a random and an expert policy.
 ROBOTS = {
@@ -53,7 +52,8 @@ class Known:
     # Exactly one of these says where the data comes from.
     d4rl_path: str | None = None
     atari_slice: tuple[str, int, int] | None = None  # game, run, checkpoint
-    behaviour: Path | None = None
+    behaviour: Path | str | None = None  # a policy to collect with
+    size: int = 1_000_000  # steps to collect
 
 
 def _d4rl_path(robot: str, quality: str, version: int) -> str:
@@ -91,7 +91,15 @@ def catalog() -> dict[str, Known]:
             for quality, checkpoint in CHECKPOINTS.items():
                 for run in range(5):
                     known[f"{game}-{quality}-v{run}"] = _atari(game, choices, run + 1, checkpoint)
+    known["pong-medium-local"] = Known(
+        "ALE/Pong-v5", Actions(choices=6), behaviour="pong-player", size=100_000
+    )
     return known
+
+
+def local_stand_in(name: str) -> str | None:
+    local = re.sub(r"-v\d$", "-local", name)
+    return local if local in catalog() else None
 
 
 def look_up(name: str) -> Known | None:

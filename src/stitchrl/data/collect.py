@@ -4,9 +4,11 @@ import numpy as np
 
 from stitchrl.data.log import Log, Observations
 from stitchrl.data.options import Actions, Recipe
+from stitchrl.data.pong import PongPlayer
 from stitchrl.envs.simulator import Simulator, collection_seed
 from stitchrl.envs.spec import Env
-from stitchrl.evaluate.rollout import Arena, Step
+from stitchrl.errors import InputError
+from stitchrl.evaluate.rollout import Actor, Arena, Step
 from stitchrl.limits import check_declared_size
 from stitchrl.policy import Policy, load_policy
 from stitchrl.progress import progress
@@ -17,10 +19,17 @@ WAVE = 16  # episodes played side by side. It decides the rounding, so it is par
 
 def collect(recipe: Recipe, env: Env) -> Log:
     """Whole episodes in order, cut at `steps`: a smaller dataset is the start of a larger one."""
+    policy: Actor
+    wave = WAVE
     if recipe.policy == "random":
         simulator = Simulator(env)
         simulator.require_bounded_actions()
         policy = Policy.uniform(simulator.observation_space, simulator.action_space)
+    elif recipe.policy == "pong-player":
+        if env.id != "ALE/Pong-v5":
+            raise InputError(f"'pong-player' plays only ALE/Pong-v5, not {env.id}.")
+        policy, wave = PongPlayer(), 1  # a script gains nothing from a batch
+        simulator = Simulator(env, policy.observation_space)
     else:
         policy = load_policy(recipe.policy)
         simulator = Simulator(env, policy.observation_space)
@@ -35,8 +44,8 @@ def collect(recipe: Recipe, env: Env) -> Log:
     arena, rows = Arena(env), 0
     with cpu.threads(1), progress(f"collecting in {env.id}", steps, "steps") as report:
         while rows < steps:
-            episodes: list[list[Step]] = [[] for _ in range(WAVE)]
-            seeds = [collection_seed(recipe.seed, len(finals) + slot) for slot in range(WAVE)]
+            episodes: list[list[Step]] = [[] for _ in range(wave)]
+            seeds = [collection_seed(recipe.seed, len(finals) + slot) for slot in range(wave)]
             for step in arena.play(policy, seeds, sample=not recipe.deterministic):
                 episodes[step.slot].append(step)
                 if rows + len(episodes[0]) == steps:

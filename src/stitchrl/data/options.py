@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stitchrl.spaces import ActionSpace
 
 Names = str | tuple[str, ...] | None  # a name, a pattern such as `sensor_*`, or a list of either
+BUILT_IN_POLICIES = ("random", "pong-player")
 DONE = ("done", "dones")
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from stitchrl.data import catalog
 from stitchrl.data.cache import cached_sha256
-from stitchrl.data.options import Actions, DataOptions, Recipe
+from stitchrl.data.options import BUILT_IN_POLICIES, Actions, DataOptions, Recipe
 from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError, suggest
 from stitchrl.files import digest
@@ -79,7 +79,7 @@ def with_env_actions(options: DataOptions, env: Env | None) -> DataOptions:
     return replace(options, actions=Actions.of(space))
 
 
-def _existing(name: str, folders: tuple[Path, ...]) -> Path | None:
+def existing(name: str, folders: tuple[Path, ...]) -> Path | None:
     paths = [folder / Path(name).expanduser() for folder in folders]
     return next((path for path in paths if name and path.exists()), None)
 
@@ -88,8 +88,8 @@ def collected(
     recipe: Recipe, env: Env, options: DataOptions, folders: tuple[Path, ...] = (Path(),)
 ) -> Source:
     content = None
-    if recipe.policy != "random":
-        path = _existing(recipe.policy, folders)
+    if recipe.policy not in BUILT_IN_POLICIES:
+        path = existing(recipe.policy, folders)
         if path is None or not path.is_file():
             raise InputError(f"there is no policy file '{recipe.policy}'. Give one, or 'random'.")
         recipe, content = replace(recipe, policy=str(path)), fingerprint(path)
@@ -113,7 +113,7 @@ def resolve(
         options = replace(options, actions=options.actions or known.actions)
         if not known.behaviour:
             return Source("known", data, options)
-        recipe = Recipe(policy=str(known.behaviour), steps=options.size or catalog.LOCAL_SIZE)
+        recipe = Recipe(policy=str(known.behaviour), steps=options.size or known.size)
         return replace(
             collected(recipe, Env(known.env), replace(options, size=None)), location=data
         )
@@ -123,7 +123,7 @@ def resolve(
         return Source("url", data, options)
     if data.startswith("minari:"):
         return Source("minari", data, options)
-    if path := _existing(data, folders):
+    if path := existing(data, folders):
         return Source("file", str(path), options)
     if Path(data).suffix or "/" in data:
         raise InputError(f"{data}: there is no such file. Paths start from {Path.cwd()}.")

@@ -1,18 +1,31 @@
 """Playing episodes side by side, so that one pass of the networks serves them all."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from stitchrl.envs.simulator import Simulator, evaluation_seed
 from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError
-from stitchrl.evaluate.settings import Evaluation
+from stitchrl.evaluate.settings import Evaluation, check_evaluation
 from stitchrl.files import derive_seed
 from stitchrl.policy import Policy
+from stitchrl.spaces import ActionSpace, ObservationSpace
 
 SIDE_BY_SIDE = 50  # simulators
+
+
+class Actor(Protocol):
+    """A `Policy`, or a script that acts like one."""
+
+    members: int
+    observation_space: ObservationSpace
+    action_space: ActionSpace
+
+    def act(
+        self, observations: np.ndarray, random: Sequence[np.random.Generator], sample: bool
+    ) -> np.ndarray: ...
 
 
 class Step(NamedTuple):
@@ -33,7 +46,12 @@ class Arena:
         self._simulators: list[Simulator] = []
 
     def play(
-        self, policy: Policy, seeds: Sequence[int], sample: bool = False, run_seed: int = 0
+        self,
+        policy: Actor,
+        seeds: Sequence[int],
+        sample: bool = False,
+        run_seed: int = 0,
+        epsilon: float | None = None,
     ) -> Iterator[Step]:
         """One episode for each member and seed. A step's slot counts them, member by member."""
         starts = list(seeds) * policy.members
@@ -50,6 +68,8 @@ class Arena:
             for slot in list(live):
                 simulator = self._simulators[slot]
                 frame = simulator.latest
+                if epsilon and random[slot].random() < epsilon:
+                    actions[slot] = random[slot].integers(policy.action_space.size)
                 seen[slot], reward, terminated, truncated = simulator.step(actions[slot])
                 if terminated or truncated:
                     live.remove(slot)
@@ -60,7 +80,9 @@ class Arena:
     def returns(
         self, policies: Sequence[Policy], evaluation: Evaluation, run_seed: int = 0
     ) -> np.ndarray:
-        """Undiscounted returns (policies, episodes). Only a random policy uses `run_seed`."""
+        """Undiscounted returns (policies, episodes). Only random actions depend on `run_seed`."""
+        for policy in policies[:1]:
+            check_evaluation(evaluation, policy.action_space.kind)
         seeds = [
             evaluation_seed(evaluation.seed, episode) for episode in range(evaluation.episodes)
         ]
@@ -72,7 +94,7 @@ class Arena:
                 block = returns[first : first + together, start : start + SIDE_BY_SIDE]
                 totals = [0.0] * block.size
                 wave = seeds[start : start + SIDE_BY_SIDE]
-                for step in self.play(stacked, wave, run_seed=run_seed):
+                for step in self.play(stacked, wave, run_seed=run_seed, epsilon=evaluation.epsilon):
                     totals[step.slot] += step.reward
                 block[:] = np.reshape(totals, block.shape)
         if not np.isfinite(returns).all():

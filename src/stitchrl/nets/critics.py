@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from stitchrl.nets.encoder import Encoder
 from stitchrl.nets.layers import MLP, Generators
 
 
@@ -18,6 +19,9 @@ class Critics(nn.Module):
         self.count = count
         each_critic = [generator for generator in generators for _ in range(count)]
         self.net = MLP(each_critic, [inputs, *hidden, 1], precision)
+
+    def trunk(self) -> Encoder:
+        return Encoder(self.net.hidden_layers(), self.net.hidden_dtype, critics=self.count)
 
     def forward(self, observations: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
         inputs = torch.cat([observations, actions], dim=-1)

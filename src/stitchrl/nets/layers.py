@@ -61,12 +61,19 @@ def _uniform(generators: Generators, fan_in: int, *shape: int) -> nn.Parameter:
 
 
 class Linear(nn.Module):
-    def __init__(self, generators: Generators, inputs: int, outputs: int) -> None:
+    def __init__(
+        self, generators: Generators, inputs: int, outputs: int, bias: bool = True
+    ) -> None:
         super().__init__()
         self.weight = _uniform(generators, inputs, outputs, inputs)
-        self.bias = _uniform(generators, inputs, 1, outputs)
+        if bias:
+            self.bias = _uniform(generators, inputs, 1, outputs)
+        else:
+            self.register_buffer("bias", torch.zeros(len(generators), 1, outputs))
 
-    def forward(self, x: Tensor, relu: bool, frozen: bool = False, every: int = 1) -> Tensor:
+    def forward(
+        self, x: Tensor, relu: bool = False, frozen: bool = False, every: int = 1
+    ) -> Tensor:
         weight: Tensor = self.weight
         bias: Tensor = self.bias
         if frozen:
@@ -89,6 +96,9 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(Linear(generators, *pair) for pair in pairwise(sizes))
         self.hidden_dtype = torch.bfloat16 if precision == "bf16" else torch.float32
 
+    def hidden_layers(self) -> list[Linear]:
+        return [layer for layer in self.layers if isinstance(layer, Linear)][:-1]
+
     def forward(self, x: Tensor, frozen: bool = False, every: int = 1) -> Tensor:
         """`frozen` passes gradients to `x` alone; `every` runs only every n-th network."""
         *hidden, head = self.layers
@@ -99,20 +109,37 @@ class MLP(nn.Module):
         return head(x.float(), False, frozen, every)
 
 
+def fold(x: Tensor) -> Tensor:
+    """(members, batch, channels, ...) to (batch, members × channels, ...)."""
+    return x.transpose(0, 1).flatten(1, 2)
+
+
+def unfold(x: Tensor, members: int) -> Tensor:
+    return x.unflatten(1, (members, -1)).transpose(0, 1)
+
+
 class Convolution(nn.Module):
     def __init__(
-        self, generators: Generators, inputs: int, outputs: int, kernel: int, stride: int
+        self,
+        generators: Generators,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int = 1,
+        padding: int = 0,
+        bias: bool = True,
     ) -> None:
         super().__init__()
         fan_in = inputs * kernel**2
         self.weight = _uniform(generators, fan_in, outputs, inputs, kernel, kernel)
-        self.bias = _uniform(generators, fan_in, outputs)
-        self.stride = stride
+        self.bias = _uniform(generators, fan_in, outputs) if bias else None
+        self.stride, self.padding = stride, padding
 
     def forward(self, x: Tensor) -> Tensor:
         """Members are folded into the channels of `x`, and kept apart as groups."""
-        weight, bias = self.weight.flatten(0, 1).to(x.dtype), self.bias.flatten().to(x.dtype)
-        return F.conv2d(x, weight, bias, self.stride, groups=len(self.weight)).relu_()
+        weight = self.weight.flatten(0, 1).to(x.dtype)
+        bias = None if self.bias is None else self.bias.flatten().to(x.dtype)
+        return F.conv2d(x, weight, bias, self.stride, self.padding, groups=len(self.weight))
 
 
 class NatureCNN(nn.Module):
@@ -123,14 +150,17 @@ class NatureCNN(nn.Module):
     def __init__(self, generators: Generators, shape: Sequence[int]) -> None:
         super().__init__()
         channels, height, width = shape
-        self.layers = nn.Sequential()
+        self.layers = nn.ModuleList()
         for outputs, kernel, stride in self.LAYERS:
             self.layers.append(Convolution(generators, channels, outputs, kernel, stride))
             channels = outputs
             height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        self.shape = (channels, height, width)
         self.features = channels * height * width
 
     def forward(self, frames: Tensor) -> Tensor:
-        members, batch = frames.shape[:2]
-        features = self.layers(frames.transpose(0, 1).flatten(1, 2))
-        return features.reshape(batch, members, -1).transpose(0, 1)
+        # Folded with the channels last in memory, where grouped convolutions are quicker.
+        x = frames.permute(1, 3, 4, 0, 2).flatten(3).permute(0, 3, 1, 2)
+        for layer in self.layers:
+            x = layer(x).relu_()
+        return unfold(x, len(frames)).flatten(2)

@@ -18,10 +18,13 @@ class Adam(nn.Module):
 
     steps: Tensor
 
-    def __init__(self, parameters: Iterable[Tensor], members: int, lr: float) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], members: int, lr: float, epsilon: float = 1e-8
+    ) -> None:
         super().__init__()
         self.weights = list(parameters)
-        self.lr = lr
+        self.groups = {lr: list(range(len(self.weights)))}  # the weights of each rate
+        self.epsilon = epsilon
         device = self.weights[0].device
         self.register_buffer("steps", torch.zeros(members, device=device))
         self.means = [torch.zeros_like(weight) for weight in self.weights]
@@ -30,26 +33,34 @@ class Adam(nn.Module):
             self.register_buffer(f"mean{index}", mean)
             self.register_buffer(f"square{index}", square)
 
+    def set_lr(self, weights: Iterable[Tensor], lr: float) -> None:
+        chosen = set(weights)
+        rates = {index: rate for rate, group in self.groups.items() for index in group}
+        self.groups = {}
+        for index, weight in enumerate(self.weights):
+            self.groups.setdefault(lr if weight in chosen else rates[index], []).append(index)
+
     def minimise(self, losses: Tensor) -> None:
         """One step on a loss per member. Summed, so no gradient depends on the pack's size."""
         gradients = torch.autograd.grad(losses.sum(), self.weights)
         with torch.no_grad():
             self.steps.add_(1)
-            torch._fused_adam_(
-                self.weights,
-                [gradient.contiguous() for gradient in gradients],
-                self.means,
-                self.squares,
-                [],
-                [self.steps[0]] * len(self.weights),
-                lr=self.lr,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=0.0,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+            for lr, group in self.groups.items():
+                torch._fused_adam_(
+                    [self.weights[index] for index in group],
+                    [gradients[index].contiguous() for index in group],
+                    [self.means[index] for index in group],
+                    [self.squares[index] for index in group],
+                    [],
+                    [self.steps[0]] * len(group),
+                    lr=lr,
+                    beta1=0.9,
+                    beta2=0.999,
+                    weight_decay=0.0,
+                    eps=self.epsilon,
+                    amsgrad=False,
+                    maximize=False,
+                )
 
 
 def target_of(network: Network) -> Network:
@@ -58,4 +69,6 @@ def target_of(network: Network) -> Network:
 
 @torch.no_grad()
 def polyak(target: nn.Module, network: nn.Module, tau: float) -> None:
-    torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), tau)
+    weights: list[Tensor] = list(network.parameters())
+    if weights:
+        torch._foreach_lerp_(list(target.parameters()), weights, tau)

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stitchrl.nets.encoder import Encoder
 from stitchrl.nets.layers import MLP, Generators, NatureCNN
 from stitchrl.spaces import ActionSpace, ObservationSpace
 
@@ -29,11 +30,16 @@ class PolicyNetwork(nn.Module):
     std: Tensor
 
     def __init__(
-        self, generators: Generators, architecture: Architecture, precision: str = "fp32"
+        self,
+        generators: Generators,
+        architecture: Architecture,
+        precision: str = "fp32",
+        quantiles: int = 1,
     ) -> None:
         super().__init__()
         self.architecture = architecture
         self.head = architecture.head
+        self.quantiles = quantiles
         shape = architecture.observations.input_shape
         pixels = architecture.observations.pixels
         scaling_shape = (len(generators), 1, *((1, 1, 1) if pixels else shape))
@@ -42,7 +48,7 @@ class PolicyNetwork(nn.Module):
         if self.head != "uniform":
             self.encoder = NatureCNN(generators, shape) if pixels else None
             inputs = self.encoder.features if self.encoder else shape[0]
-            outputs = architecture.actions.size * (2 if self.head == "gaussian" else 1)
+            outputs = architecture.actions.size * (2 if self.head == "gaussian" else quantiles)
             self.net = MLP(generators, [inputs, *architecture.hidden, outputs], precision)
 
     def scale(self, raw_observations: Tensor) -> Tensor:
@@ -53,11 +59,27 @@ class PolicyNetwork(nn.Module):
             observations = self.encoder(observations.to(self.net.hidden_dtype))
         return self.net(observations)
 
+    def trunk(self) -> Encoder:
+        return Encoder(self.net.hidden_layers(), self.net.hidden_dtype, self.encoder)
+
+    def action_values(self, observations: Tensor) -> Tensor:
+        """(members, batch, actions, quantiles)."""
+        return self(observations).unflatten(-1, (-1, self.quantiles))
+
+    def acting_state(self) -> dict[str, Tensor]:
+        """The weights of a network that acts alike. It needs only each action's mean quantile."""
+        state = self.state_dict()
+        if self.quantiles > 1:
+            head = f"net.layers.{len(self.architecture.hidden)}"
+            for name, axis in ((f"{head}.weight", 1), (f"{head}.bias", 2)):
+                state[name] = state[name].unflatten(axis, (-1, self.quantiles)).mean(axis + 1)
+        return state
+
     def best(self, observations: Tensor) -> Tensor:
         """The deterministic action."""
-        outputs = self(observations)
         if self.head == "argmax":
-            return outputs.argmax(-1)
+            return self.action_values(observations).mean(-1).argmax(-1)
+        outputs = self(observations)
         if self.head == "gaussian":
             outputs = outputs.chunk(2, dim=-1)[0]
         return outputs.tanh()

@@ -23,8 +23,8 @@ def _rows(plan: Plan, store: Store, run: Run, scoring: str) -> Iterator[tuple[An
     """A failed run keeps the scores that it earned, and ends on a row with none."""
     failed_at = store.record(run.id)["failed_at"]
     start = (spreadsheet_text(run.method), spreadsheet_text(run.task), run.seed)
-    end = ("rollout", "ok" if failed_at is None else "failed")
-    for phase in run.phases:
+    end = ("rollout", "failed" if failed_at is not None else "shortened" if plan.shorten else "ok")
+    for phase in plan.scored_phases(run):
         for step, returns in read_record(store.scores(phase, scoring))["returns"].items():
             yield *start, step, f"{fmean(returns):.10g}", *end
     if failed_at is not None:
@@ -36,8 +36,8 @@ def write_scores(plan: Plan, store: Store, path: Path) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for run in plan.runs:
-        if env := plan.tasks[run.task].env:
-            writer.writerows(_rows(plan, store, run, plan.scoring_id(env)))
+        if scoring := plan.scoring_of(run):
+            writer.writerows(_rows(plan, store, run, scoring))
     write_bytes(path, text.getvalue().encode())
 
 
@@ -46,6 +46,7 @@ def _describe_task(plan: Plan, store: Store, name: str) -> dict[str, Any]:
     described = {
         "env": str(task.env) if task.env else None,
         "usual_env": task.usual_env,
+        "stands_for": task.stands_for,
         "reference": to_json(task.reference) if task.reference else None,
         "data": None,
     }
@@ -70,14 +71,21 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
     for run in plan.runs:
         record = store.record(run.id)
         used = dict(record["versions"])
-        if env := plan.tasks[run.task].env:
-            used |= read_record(store.scores(run.id, plan.scoring_id(env)))["versions"]
+        pruned = False
+        if scoring := plan.scoring_of(run):
+            scores = read_record(store.scores(run.id, scoring))
+            used |= scores["versions"]
+            pruned = len(scores["returns"]) < len(record["snapshots"])
         for package, version in used.items():
             versions.setdefault(package, set()).add(version)
         devices.add(record["device"])
         own = {} if record["agent"] == "random" else record["settings"]
+        if run.evaluation != plan.evaluation:
+            own = own | {"evaluate": to_json(run.evaluation)}
         settings.setdefault(run.method, {})[run.task] = {"agent": record["agent"], **own}
-        outcome = {key: record[key] for key in ("failed_at", "failure", "warning")}
+        outcome = {key: record[key] for key in ("failed_at", "failure", "warning")} | {
+            "pruned": pruned
+        }
         runs.append(
             {"method": run.method, "task": run.task, "seed": run.seed, "id": run.id} | outcome
         )
@@ -87,6 +95,9 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
         "interval": plan.interval,
         "baseline": plan.baseline,
         "evaluation": to_json(plan.evaluation),
+        "shorten": plan.shorten,
+        "left_out": plan.left_out,
+        "layouts": to_json(plan.layouts),
         "tasks": {name: _describe_task(plan, store, name) for name in plan.tasks},
         "settings": settings,
         "runs": runs,

@@ -73,15 +73,25 @@ class Jobs:
         if not self.store.has_scores(phases, scoring):
             from stitchrl.pipeline.evaluate import evaluate_pack
 
-            env = self.plan.scorings[pack, scoring]
-            evaluate_pack(self.plan, self.store, self.plan.packs[pack], env)
+            evaluate_pack(self.plan, self.store, pack, scoring)
+        self.prune(pack)
         write_json(self.evaluate_record(pack, scoring), {"format": FORMAT, "phases": phases})
+
+    def prune(self, pack: str) -> None:
+        phases = self.plan.packs[pack].phases
+        scorings = [scoring for own, scoring in self.plan.scorings if own == pack]
+        scored = scorings and all(self.store.has_scores(phases, each) for each in scorings)
+        if self.plan.keep_snapshots and scored:
+            for phase in phases:
+                self.store.prune(phase, self.plan.keep_snapshots)
 
     def scores(self) -> None:
         from stitchrl.pipeline.gather import write_provenance, write_scores
 
         for earlier in self.folder.glob(".plan-*"):
             earlier.unlink()
+        for pack in self.plan.packs if self.plan.keep_snapshots else ():
+            self.prune(pack)  # those that were scored before the study asked for it
         write_provenance(self.plan, self.store, self.folder / "study.json")
         write_scores(self.plan, self.store, self.folder / "scores.csv")
         write_json(self.scores_record(), {"format": FORMAT})

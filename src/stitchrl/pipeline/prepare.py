@@ -10,6 +10,7 @@ from stitchrl.data.load import read_source
 from stitchrl.data.source import Source, fingerprint
 from stitchrl.data.summary import summarise
 from stitchrl.errors import InputError, about
+from stitchrl.evaluate.settings import check_evaluation
 from stitchrl.files import read_json
 from stitchrl.pipeline.store import Store
 from stitchrl.progress import say
@@ -21,21 +22,21 @@ SMALLEST_FRAME = 36  # what the image encoder's three convolutions need
 
 
 def _check_agents(plan: Plan, task: str, observations: ObservationSpace, actions: str) -> None:
-    fitting = [
-        name
-        for name, settings in AGENTS.items()
-        if actions in settings.action_kinds and (settings.takes_pixels or not observations.pixels)
-    ]
-    for run in plan.runs:
-        agent = plan.phases[run.id].agent
-        if run.task != task or agent == "random":
+    fitting = [name for name, own in AGENTS.items() if own.takes(actions, observations.pixels)]
+    for run in {run.method: run for run in plan.runs if run.task == task}.values():
+        phase = plan.phases[run.id]
+        with about(f"'{run.method}' cannot run on it"):
+            check_evaluation(run.evaluation, actions)
+            if phase.agent not in fitting:
+                has = f"{actions} actions{' and images' if observations.pixels else ''}"
+                raise InputError(
+                    f"it has {has}, which the agent '{phase.agent}' does not take. "
+                    f"Agents that fit: {', '.join(fitting)}."
+                )
+            if misfit := phase.typed_settings().misfit(actions, observations.pixels):
+                raise InputError(f"{misfit}.")
+        if phase.agent == "random":
             continue
-        if agent not in fitting:
-            has = f"{actions} actions{' and images' if observations.pixels else ''}"
-            raise InputError(
-                f"'{run.method}' cannot run on it: it has {has}, which the agent '{agent}' does "
-                f"not take. Agents that fit: {', '.join(fitting)}."
-            )
         if observations.pixels and min(observations.shape[1:]) < SMALLEST_FRAME:
             raise InputError(
                 "frames of {}×{} are too small for the image encoder, which needs at least "
@@ -74,10 +75,13 @@ def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
     untrained = {run.task for run in plan.runs if not store.has(run.id)}
     for each in plan.sources.values():
         _check_copy_unchanged(each, store)
+    unscored = {
+        run.task
+        for run in plan.runs
+        if (scoring := plan.scoring_of(run)) and not store.has_scores([run.id], scoring)
+    }
     for name, task in plan.tasks.items():
-        ids = (run.id for run in plan.runs if run.task == name)
-        unscored = task.env and not store.has_scores(ids, plan.scoring_id(task.env))
-        if name not in untrained and not unscored:
+        if name not in untrained | unscored:
             continue
         with about(f"{study_file}: tasks.{name}"):
             dataset, source = None, task.source

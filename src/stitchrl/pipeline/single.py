@@ -82,15 +82,13 @@ def _plan(
 
 def _publish(store: Store, run: Run, folder: Path) -> str | None:
     """Copy out a run's last policy and its log. Returns why it failed, if it did."""
-    from stitchrl.training.loop import snapshot_path
-
     record, phase = store.record(run.id), store.phase(run.id)
     write_bytes(folder / "log.csv", (phase / "log.csv").read_bytes())
     write_bytes(folder / "run.json", (phase / "phase.json").read_bytes())
     if record["failure"]:
         (folder / "policy.safetensors").unlink(missing_ok=True)  # an earlier command's
         return f"{record['failure']} at step {record['failed_at']}; earlier snapshots: {phase}"
-    write_bytes(folder / "policy.safetensors", snapshot_path(phase, run.steps).read_bytes())
+    write_bytes(folder / "policy.safetensors", store.snapshot(run.id, run.steps).read_bytes())
     return None
 
 
@@ -136,8 +134,8 @@ def train(
         train_pack(plan, store, pack, dataset if plan.phases[pack.phases[0]].data else None)
     outcomes = {run.seed: _publish(store, run, folder / str(run.seed)) for run in plan.runs}
     if task.env:
-        for pack in plan.packs.values():
-            evaluate_pack(plan, store, pack, task.env)
+        for job in plan.scorings:
+            evaluate_pack(plan, store, *job)
         write_scores(plan, store, folder / "scores.csv")
     elif any(store.root.glob("runs/*/scores")):  # an earlier command's, of other policies
         (folder / "scores.csv").unlink(missing_ok=True)

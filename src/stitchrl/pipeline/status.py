@@ -14,8 +14,8 @@ from stitchrl.study.schema import TaskEntry
 from stitchrl.validation import validate
 
 
-def list_runs(study_file: Path) -> list[dict[str, Any]]:
-    plan, store = read_study(study_file), Store(RESULTS)
+def list_runs(study_file: Path, overrides: dict[str, Any]) -> list[dict[str, Any]]:
+    plan, store = read_study(study_file, overrides), Store(RESULTS)
     check_plan(plan, store, study_file)
     return [
         {"method": run.method, "task": run.task, "seed": run.seed, "steps": run.steps}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stitchrl.files import check_format, read_json
+from stitchrl.files import check_format, read_json, snapshot_path
 
 FORMAT = 1  # of every record here
 RESULTS = Path("results")
@@ -25,6 +25,23 @@ class Store:
 
     def phase(self, phase: str) -> Path:
         return self.root / "runs" / phase
+
+    def snapshot(self, phase: str, step: int) -> Path:
+        return snapshot_path(self.phase(phase), step)
+
+    def snapshots(self, phase: str) -> list[int]:
+        """The steps of those that have not been pruned."""
+        steps = self.record(phase)["snapshots"]
+        return [step for step in steps if self.snapshot(phase, step).exists()]
+
+    def prune(self, phase: str, keep: int) -> None:
+        """Delete all but `keep` evenly spaced snapshots, of which one is the last."""
+        steps = self.record(phase)["snapshots"]
+        if len(steps) > keep:
+            wanted = (steps[-1] * index / keep for index in range(1, keep + 1))
+            kept = {min(steps, key=lambda step: abs(step - at)) for at in wanted}
+            for step in set(steps) - kept:
+                self.snapshot(phase, step).unlink(missing_ok=True)
 
     def scores(self, phase: str, scoring: str) -> Path:
         return self.phase(phase) / "scores" / f"{scoring}.json"

@@ -12,7 +12,8 @@ import torch
 from filelock import FileLock
 
 from stitchrl import __version__
-from stitchrl.agents.base import Members
+from stitchrl.agents import PRETRAINING
+from stitchrl.agents.members import Members
 from stitchrl.data.dataset import Dataset
 from stitchrl.files import digest, read_json, write_bytes, write_json
 from stitchrl.pipeline.prepare import check_data_unchanged
@@ -23,10 +24,12 @@ from stitchrl.training import cpu, tensors
 from stitchrl.training.device import claim_device
 from stitchrl.training.learner import Learner
 from stitchrl.training.loop import Loop
-from stitchrl.training.replay import OfflineReplay, OnlineReplay
+from stitchrl.training.replay import OfflineReplay
+from stitchrl.training.ring import OnlineReplay
 from stitchrl.validation import to_json
 
 WIDE = 256  # narrower layers lose more to threading than they gain
+BUFFER_FORMAT = 2  # an online checkpoint of another format is not resumed
 
 
 def _interrupted(store: Store) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -84,17 +87,31 @@ def _build_loop(
     replay = OnlineReplay(len(seeds), capacity, *spaces, device)
     players = [Player(*pair) for pair in zip(simulators, seeds, strict=True)]
     learner = Learner(Members(settings, seeds, *spaces, device), replay)
-    return Loop(learner, *paths, Interaction(players, replay, online.warmup) if online else None)
+    if not online:
+        return Loop(learner, *paths)
+    clipped = bool(dataset and dataset.rewards_clipped)
+    return Loop(learner, *paths, Interaction(players, replay, online, clipped))
 
 
 def _inherit(loop: Loop, store: Store, parents: list[str]) -> None:
-    """Take over whole agents: scaling, targets, optimisers and temperature."""
+    """Take over pre-trained encoders, or whole agents with their targets and optimisers."""
+    agent, records = loop.learner.agent, list(map(store.record, parents))
     states = [tensors.load(store.phase(parent) / "state.safetensors")[0] for parent in parents]
-    loop.learner.agent.load_state_dict(tensors.stack_states(states))
-    loop.learner.step = store.record(parents[0])["settings"]["steps"]
-    for log, parent in zip(loop.logs, parents, strict=True):
-        record = store.record(parent)
-        log.failed_at, log.failure = record["failed_at"], record["failure"]
+    pretrained = records[0]["agent"] == PRETRAINING
+    if pretrained:
+        agent.adopt(tensors.stack_states(states))
+    else:
+        # What exists only online, such as a multiplier on α, keeps its initial value.
+        agent.load_state_dict(agent.state_dict() | tensors.stack_states(states))
+        loop.learner.step = records[0]["settings"]["steps"]
+    for log, record in zip(loop.logs, records, strict=True):
+        if record["failure"] and pretrained:
+            log.fail(
+                0,
+                f"pre-training failed after {record['failed_at']:,} updates ({record['failure']})",
+            )
+        elif record["failure"]:
+            log.fail(record["failed_at"], record["failure"])
 
 
 def _machine(device: torch.device, members: int) -> dict[str, Any]:
@@ -113,7 +130,7 @@ def _finish(loop: Loop, store: Store, phases: list[Phase], title: str, **facts: 
         if store.has(phase.id):
             continue
         folder = loop.folders[member]
-        state = tensors.member_state(loop.learner.agent, member, len(phases))
+        state = tensors.member_state(loop.learner.agent.state_dict(), member, len(phases))
         tensors.save(folder / "state.safetensors", state, step=loop.learner.step)
         write_bytes(folder / "log.csv", log.to_csv().encode())
         for leftover in folder.rglob(".*.partial"):
@@ -139,7 +156,8 @@ def _train_group(
 ) -> None:
     identities = {phase.id: to_json(phase) for phase in phases}
     data_hash = dataset.content_hash if dataset else None
-    folder = store.work / "checkpoints" / digest([list(identities), data_hash])
+    layout = [BUFFER_FORMAT] if phases[0].settings.get("online") else []
+    folder = store.work / "checkpoints" / digest([list(identities), data_hash, *layout])
     wide = max(phases[0].settings["hidden"]) >= WIDE or (
         dataset and dataset.observation_space.pixels
     )

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from stitchrl.report import statistics
+from stitchrl.report.cells import CELL, Cells, at_midpoint
 from stitchrl.report.scores import RUN
 from stitchrl.report.statistics import Estimate
-from stitchrl.study.schema import Interval, Reference
-
-CELL = ["method", "task"]
+from stitchrl.study.schema import Anchors, Interval, Reference
 
 
 @dataclass
 class Analysis:
     scores: pd.DataFrame
-    references: Mapping[str, Reference]
+    fixed_references: Mapping[str, Reference]
     interval: Interval = "t"
     chosen_baseline: str | None = None
+    anchors: Anchors | None = None
 
     @cached_property
     def methods(self) -> list[str]:
@@ -36,11 +36,32 @@ class Analysis:
         return self.chosen_baseline or [*cloning, *self.methods][0]
 
     @cached_property
-    def normalised_tasks(self) -> list[str]:
-        """References are undiscounted returns, so they give no scale for an estimate."""
+    def moments(self) -> dict[str, Cells]:
+        # References are undiscounted returns, so they give no scale for an estimate.
         estimated = set(self.scores.loc[self.scores["kind"] == "estimate", "task"])
-        usable = {task for task, ref in self.references.items() if ref.expert != ref.random}
-        return [task for task in self.tasks if task in usable - estimated]
+        references = {t: own for t, own in self.fixed_references.items() if t not in estimated}
+        counts = self.runs.groupby(CELL, sort=False).size().rename("of").reset_index()
+        moments = {}
+        for when, scores in (("final", self.final), ("midpoint", self.midpoint)):
+            found = scores.groupby(CELL, sort=False).agg(
+                step=("step", "first"),
+                mean=("return", "mean"),
+                std=("return", "std"),
+                runs=("return", "size"),
+            )
+            rows = counts.merge(found.reset_index(), "left", CELL)
+            rows = rows.astype({"step": "Int64", "mean": float, "std": float, "runs": "Int64"})
+            rows = rows.fillna({"runs": 0})[[*CELL, *found.columns, "of"]]
+            moments[when] = Cells(rows, self.tasks, references, self.anchors)
+        return moments
+
+    @property
+    def references(self) -> dict[str, Reference]:
+        return self.moments["final"].references
+
+    @property
+    def normalised_tasks(self) -> list[str]:
+        return list(self.references)
 
     @property
     def score_name(self) -> str:
@@ -75,11 +96,7 @@ class Analysis:
 
     @cached_property
     def midpoint(self) -> pd.DataFrame:
-        """The scores at the step nearest to half of the last; the earlier one wins a tie."""
-        scored = self._scored.dropna(subset="final")
-        ranked = scored.assign(off=(scored["step"] - scored["final"] / 2).abs())
-        steps = ranked.sort_values(["off", "step"]).drop_duplicates(CELL)[[*CELL, "step"]]
-        return scored.merge(steps, on=[*CELL, "step"])
+        return at_midpoint(self._scored.dropna(subset="final"))
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -107,15 +124,19 @@ class Analysis:
             for method, by_task in self.samples.items()
         }
 
+    def improvement(self, method: str, other: str) -> Estimate | None:
+        """The probability that one beats the other, on the tasks that they share."""
+        own, theirs = self.samples.get(method, {}), self.samples.get(other, {})
+        shared = [task for task in own if task in theirs]
+        if method == other or not shared:
+            return None
+        sides = [own[task] for task in shared], [theirs[task] for task in shared]
+        return statistics.probability_of_improvement(*sides, self.interval)
+
     @cached_property
     def improvements(self) -> dict[str, Estimate]:
-        theirs, improvements = self.samples.get(self.baseline, {}), {}
-        for method, own in self.samples.items():
-            shared = [task for task in own if task in theirs]
-            if method != self.baseline and shared:
-                sides = [own[task] for task in shared], [theirs[task] for task in shared]
-                improvements[method] = statistics.probability_of_improvement(*sides, self.interval)
-        return improvements
+        found = {method: self.improvement(method, self.baseline) for method in self.samples}
+        return {method: estimate for method, estimate in found.items() if estimate}
 
     @cached_property
     def incomplete_methods(self) -> set[str]:
@@ -129,6 +150,11 @@ class Analysis:
         """What a reader must know before trusting the numbers."""
         notes = []
         unscaled = [task for task in self.tasks if task not in self.normalised_tasks]
+        if unscaled and self.anchors:
+            notes.append(
+                f"{self.anchors.expert} does not end above {self.anchors.random} on "
+                f"{', '.join(unscaled)}, so the two give no scale there."
+            )
         if unscaled and self.normalised_tasks:
             notes.append(
                 f"There are no reference scores for {', '.join(unscaled)}. Only raw returns are "
@@ -155,10 +181,16 @@ class Analysis:
                 )
         trained = self.runs[self.runs["final"] > 0].groupby(CELL, sort=False)["final"].max()
         shorter = trained[trained < trained.groupby("task").transform("max")]
-        for (method, step), own in shorter.reset_index().groupby(["method", "final"], sort=False):
+        ends = shorter.reset_index().groupby(["method", "final"], sort=False)["task"].agg(", ".join)
+        for (step, tasks), own in ends.reset_index().groupby(["final", "task"], sort=False):
+            methods = list(own["method"])
+            who = (
+                f"{len(methods)} methods end"
+                if len(methods) > 5
+                else f"{'; '.join(methods)} end{'s' * (len(methods) == 1)}"
+            )
             notes.append(
-                f"{method} ends at step {step:,.0f} on {', '.join(own['task'])}, "
-                "where other methods go on for longer."
+                f"{who} at step {step:,.0f} on {tasks}, where other methods go on for longer."
             )
         if len(counts := sorted(set(self.run_counts.values()))) > 1:
             notes.append(

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,16 @@ from stitchrl.pipeline.store import FORMAT, read_record
 from stitchrl.progress import say
 from stitchrl.report import formats, tables
 from stitchrl.report.analysis import Analysis
-from stitchrl.report.figures import draw_figures
+from stitchrl.report.cells import published_cells
+from stitchrl.report.declared import beside_published, declared_table
+from stitchrl.report.figures import Context, Drawn, draw_figures
+from stitchrl.report.notes import study_notes, trial_stamp
 from stitchrl.report.page import Study, render_page
 from stitchrl.report.scores import read_scores
+from stitchrl.report.tables import Table
+from stitchrl.study.layout import Layout
 from stitchrl.study.schema import Interval, Reference
+from stitchrl.validation import validate
 
 MANIFEST = ".report.json"  # the files that the last report here wrote
 
@@ -24,26 +31,6 @@ MANIFEST = ".report.json"  # the files that the last report here wrote
 def _overview(analysis: Analysis) -> str:
     counts = {"method": analysis.methods, "task": analysis.tasks, "run": analysis.runs}
     return ", ".join(f"{len(own):,} {noun}{'s' * (len(own) != 1)}" for noun, own in counts.items())
-
-
-def _study_notes(study: Study) -> list[str]:
-    notes = []
-    for run in study["runs"]:
-        who = f"{run['method']} on {run['task']}, seed {run['seed']}"
-        if run["failure"]:
-            notes.append(f"{who}: {run['failure']} at step {run['failed_at']:,}.")
-        elif run["warning"]:
-            notes.append(f"{who}: {run['warning']}.")
-    for name, task in study["tasks"].items():
-        if not task["env"]:
-            notes.append(f"{name} has no environment, so its policies are trained but not scored.")
-        if task["usual_env"]:
-            notes.append(f"{name} is scored in {task['env']}, in place of {task['usual_env']}.")
-        if task["data"] and (physics := task["summary"]["physics"]) and not physics["matches"]:
-            notes.append(f"The data of {name} does not match the physics of {task['env']}.")
-    if local := [name for name, task in study["tasks"].items() if task.get("collected")]:
-        notes.append(f"The data of {', '.join(local)} was collected locally. It is not D4RL's.")
-    return notes
 
 
 def _metrics(analysis: Analysis) -> dict[str, Any]:
@@ -56,18 +43,23 @@ def _metrics(analysis: Analysis) -> dict[str, Any]:
     return metrics
 
 
-def _write(analysis: Analysis, scores_file: Path, out: Path, study: Study | None) -> Path:
-    described = study["tasks"] if study else {}
-    summaries = {name: task["summary"] for name, task in described.items() if task["data"]}
-    data_returns = {
-        name: own["return_mean"]
-        for name, own in summaries.items()
-        if own["return_mean"] is not None and not own["rewards_clipped"]
-    }
-    all_tables = tables.result_tables(analysis) if analysis.methods else []
-    all_tables += [tables.datasets_table(summaries)] if summaries else []
-    figures = draw_figures(analysis, data_returns) if analysis.methods else []
+def _stamped(table: Table, stamp: str) -> Table:
+    """A table travels without its report, so each of its files says what it is."""
+    if not stamp:
+        return table
+    return replace(
+        table, caption=f"{stamp} {table.caption}", numbers=table.numbers.assign(note=stamp)
+    )
 
+
+def _write(
+    analysis: Analysis,
+    all_tables: list[Table],
+    figures: list[Drawn],
+    page: str,
+    scores_file: Path,
+    out: Path,
+) -> Path:
     files = {
         "summary.csv": formats.to_csv(tables.summary_frame(analysis)).encode(),
         "tables/curves.csv": formats.to_csv(analysis.curves).encode(),
@@ -82,17 +74,6 @@ def _write(analysis: Analysis, scores_file: Path, out: Path, study: Study | None
             f"figures/{figure.name}.pdf": figure.pdf,
         }
     files["metrics.json"] = json.dumps(_metrics(analysis), indent=1).encode() + b"\n"
-    notes = analysis.notes() + (_study_notes(study) if study else [])
-    references = {task: analysis.references[task] for task in analysis.normalised_tasks}
-    page = render_page(
-        study["name"] if study else scores_file.name,
-        _overview(analysis),
-        notes,
-        all_tables,
-        figures,
-        references,
-        study,
-    )
     files["report.html"] = page.encode()
 
     if scores_file.resolve() in [(out / name).resolve() for name in files]:
@@ -110,16 +91,73 @@ def _write(analysis: Analysis, scores_file: Path, out: Path, study: Study | None
     return out / "report.html"
 
 
+def _context(study: Study, summaries: Mapping[str, Any]) -> Context:
+    data_returns = {
+        name: own["return_mean"]
+        for name, own in summaries.items()
+        if own["return_mean"] is not None and not own["rewards_clipped"]
+    }
+    switches = {
+        (method, task): own["online"]["after"]
+        for method, by_task in study["settings"].items()
+        for task, own in by_task.items()
+        if own.get("online") and own["online"]["after"]
+    }
+    return Context(data_returns, switches, trial_stamp(study))
+
+
+def _study_tables(
+    analysis: Analysis, study: Study, layout: Layout, summaries: Mapping[str, Any]
+) -> list[Table]:
+    datasets = [tables.datasets_table(summaries)] if summaries else []
+    found = [*tables.result_tables(analysis), *datasets]
+    for name, declared in layout.tables.items():
+        if declared.show == "datasets":
+            found += [replace(table, name=name, numbered=True) for table in datasets]
+        elif analysis.methods:
+            found.append(declared_table(name, declared, analysis.moments))
+    if layout.published and analysis.methods:
+        stands_for = {name: own["stands_for"] or name for name, own in study["tasks"].items()}
+        found.append(beside_published(analysis.moments, layout, stands_for))
+    return [_stamped(table, trial_stamp(study)) for table in found]
+
+
+def _published_tables(layout: Layout) -> list[Table]:
+    moments, stamp = published_cells(layout), f"Published in {layout.source}; not run here."
+    return [_stamped(declared_table(*each, moments), stamp) for each in layout.tables.items()]
+
+
 def report_study(folder: Path) -> Path:
     study = read_record(folder / "study.json")
+    layouts = [validate(Layout, layout) for layout in study["layouts"]]
     references = {
         name: Reference(**task["reference"])
         for name, task in study["tasks"].items()
         if task["reference"]
     }
     scores = read_scores(folder / "scores.csv", decimal=".")
-    analysis = Analysis(scores, references, study["interval"], study["baseline"])
-    return _write(analysis, folder / "scores.csv", folder, study)
+    analysis = Analysis(
+        scores, references, study["interval"], study["baseline"], layouts[0].anchors
+    )
+    figures: list[Drawn] = []
+    if study["runs"]:
+        summaries = {name: own["summary"] for name, own in study["tasks"].items() if own["data"]}
+        found = _study_tables(analysis, study, layouts[0], summaries)
+        if analysis.methods:
+            figures = draw_figures(analysis, _context(study, summaries), layouts[0].figures)
+        notes = study_notes(study, analysis.notes())
+        page = render_page(
+            study["name"], _overview(analysis), notes, found, figures, analysis.references, study
+        )
+    else:
+        found = [table for layout in layouts for table in _published_tables(layout)]
+        sources = "; ".join(dict.fromkeys(str(layout.source) for layout in layouts))
+        note = (
+            "Nothing was trained: every return is a published one, and the normalised scores are "
+            "computed from those. Curves and intervals would need each seed's scores."
+        )
+        page = render_page(study["name"], f"Published in {sources}", [note], found, [], {}, None)
+    return _write(analysis, found, figures, page, folder / "scores.csv", folder)
 
 
 def _references(tasks: Sequence[str], assignments: Sequence[str]) -> dict[str, Reference]:
@@ -156,7 +194,12 @@ def report_table(
         raise InputError(f"--baseline: {path} has no '{baseline}'. {suggest(baseline, methods)}")
     known = _references(list(scores["task"].unique()), references)
     analysis = Analysis(scores, known, interval, baseline)
-    page = _write(analysis, path, out, None)
-    for note in analysis.notes():
+    found, figures = tables.result_tables(analysis), draw_figures(analysis, Context(), {})
+    notes = analysis.notes()
+    page = render_page(
+        path.name, _overview(analysis), notes, found, figures, analysis.references, None
+    )
+    written = _write(analysis, found, figures, page, path, out)
+    for note in notes:
         say(note)
-    return page
+    return written

@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import matplotlib
@@ -17,7 +17,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from stitchrl.report import statistics
 from stitchrl.report.analysis import Analysis
 from stitchrl.report.statistics import Estimate
-from stitchrl.report.tables import INTERVAL_NAMES, METRIC_NAMES, method_label
+from stitchrl.report.tables import GAP, INTERVAL_NAMES, METRIC_NAMES
+from stitchrl.study.layout import DeclaredFigure
 
 WIDTH = 7.0  # inches: a paper's text width
 STYLE = {
@@ -34,6 +35,7 @@ STYLE = {
     "text.parse_math": False,  # a label's $ is text
 }
 DATA_LINE: dict[str, Any] = {"color": "#555555", "linestyle": (0, (4, 3)), "linewidth": 1}
+SWITCH_LINE: dict[str, Any] = {"color": "#222222", "linestyle": (0, (1, 2)), "linewidth": 1}
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,16 @@ class Drawn:
     caption: str
     png: bytes
     pdf: bytes
+    numbered: bool = False  # its name is its number
 
 
-def _render(name: str, caption: str, figure: Figure) -> Drawn:
-    png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=200)
-    figure.set_layout_engine("none")  # laid out once is enough
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Drawn(name, caption, png.getvalue(), pdf.getvalue())
+@dataclass(frozen=True)
+class Context:
+    """What a study knows beyond its scores."""
+
+    data_returns: Mapping[str, float] = field(default_factory=dict)
+    switches: Mapping[tuple[str, str], int] = field(default_factory=dict)  # to online training
+    stamp: str = ""  # goes on every figure, which may travel without its caption
 
 
 def _shortened(label: str) -> str:
@@ -57,15 +61,33 @@ def _shortened(label: str) -> str:
 
 
 class Painter:
-    """Each method keeps one colour in every figure."""
+    """Draws some of a report's methods. Among few, each keeps one colour in every figure."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis = analysis
-        count = len(analysis.methods)
+    def __init__(
+        self,
+        analysis: Analysis,
+        context: Context,
+        methods: Sequence[str],
+        captions: Mapping[str, str] | None = None,
+    ) -> None:
+        self.analysis, self.context, self.methods = analysis, context, methods
+        self.names = {method: (captions or {}).get(method, method) for method in analysis.methods}
+        coloured = analysis.methods if len(analysis.methods) <= 10 else methods
+        count = len(coloured)
         # Reordered, so that the palette's two oranges are not both among its first five.
         distinct = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 9, 3, 7, 5, 8, 6)]
         palette = distinct[:count] if count <= 10 else sns.color_palette("husl", count)
-        self.colours = dict(zip(analysis.methods, palette, strict=True))
+        self.colours = dict(zip(coloured, palette, strict=True))
+
+    def _render(self, name: str, caption: str, figure: Figure) -> Drawn:
+        if self.context.stamp:
+            figure.set_figheight(figure.get_figheight() + 0.2)
+            figure.suptitle(self.context.stamp, fontsize=7, color="#a04000", wrap=True)
+        png, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=200)
+        figure.set_layout_engine("none")  # laid out once is enough
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return Drawn(name, caption, png.getvalue(), pdf.getvalue())
 
     def _with_legend(self, width: float, height: float, handles: dict[str, Line2D]) -> Figure:
         labels = list(map(_shortened, handles))
@@ -80,21 +102,31 @@ class Painter:
         return figure
 
     def _lines(self, methods: Any) -> dict[str, Line2D]:
-        return {method: Line2D([], [], color=self.colours[method], lw=2) for method in methods}
+        return {self.names[m]: Line2D([], [], color=self.colours[m], lw=2) for m in methods}
 
-    def curves(self, data_returns: Mapping[str, float]) -> Drawn:
-        analysis, handles = self.analysis, self._lines(self.analysis.methods)
+    def curves(self) -> Drawn:
+        analysis, handles = self.analysis, self._lines(self.methods)
+        data_returns = self.context.data_returns
+        switches = {
+            (t, step) for (m, t), step in self.context.switches.items() if m in self.methods
+        }
+        if switches:
+            handles["Online from here"] = Line2D([], [], **SWITCH_LINE)
         if data_returns:
             handles["The data's mean"] = Line2D([], [], **DATA_LINE)
         tasks = len(analysis.tasks)
         columns = 2 if tasks == 4 else min(3, tasks)
         rows = math.ceil(tasks / columns)
         figure = self._with_legend(WIDTH if columns > 1 else 5, 2.5 * rows, handles)
-        by_task = dict(list(analysis.curves.groupby("task")))
+        by_task = dict(
+            list(analysis.curves[analysis.curves["method"].isin(self.methods)].groupby("task"))
+        )
         for index, task in enumerate(analysis.tasks):
             axes = figure.add_subplot(rows, columns, index + 1)
             for method, curve in by_task[task].groupby("method") if task in by_task else ():
                 self._curve(axes, method, curve, analysis.run_counts[method, task])
+            for step in sorted(step for own, step in switches if own == task):
+                axes.axvline(step, **SWITCH_LINE)
             if task in data_returns:
                 axes.axhline(data_returns[task], **DATA_LINE)
             axes.set(
@@ -107,7 +139,7 @@ class Painter:
         )
         if not analysis.runs["whole"].all():
             caption += " A number marks a point that has only that many runs."
-        return _render("curves", caption, figure)
+        return self._render("curves", caption, figure)
 
     def _curve(self, axes: Axes, method: str, curve: Any, runs: int) -> None:
         colour, steps, mean = self.colours[method], curve["step"], curve["mean"]
@@ -124,13 +156,21 @@ class Painter:
             where = point.step, point.mean
             axes.annotate(str(point.runs), where, (0, 4), textcoords="offset points", color=colour)
 
-    def _bars(self, axes: Axes, estimates: Mapping[str, Estimate], labelled: bool = True) -> None:
+    def _bars(
+        self, axes: Axes, estimates: Mapping[str, Estimate | None], labelled: bool = True
+    ) -> None:
         axes.use_sticky_edges = False
-        for row, (method, (value, low, high)) in enumerate(estimates.items()):
+        for row, (method, estimate) in enumerate(estimates.items()):
+            if not estimate:
+                continue
+            value, low, high = estimate
             if not np.isnan(low):
                 axes.barh(row, high - low, 0.6, low, color=self.colours[method], alpha=0.8, lw=0)
             axes.vlines(value, row - 0.3, row + 0.3, color="#222222", lw=1.3)
-        labels = [_shortened(method_label(self.analysis, m)) if labelled else "" for m in estimates]
+        gaps = self.analysis.incomplete_methods
+        labels = [
+            (_shortened(self.names[m]) + f" {GAP}" * (m in gaps)) * labelled for m in estimates
+        ]
         axes.set_yticks(range(len(estimates)), labels)
         axes.set_ylim(len(estimates) - 0.4, -0.6)
         axes.xaxis.set_major_locator(MaxNLocator(4))
@@ -138,26 +178,46 @@ class Painter:
         axes.grid(axis="y", visible=False)
         axes.spines["left"].set_visible(False)
 
-    def intervals(self) -> Drawn:
-        aggregates = self.analysis.aggregates
-        figure = Figure((WIDTH, 0.9 + 0.27 * len(aggregates)), layout="constrained")
+    def _chances(
+        self, axes: Axes, estimates: Mapping[str, Estimate | None], labelled: bool
+    ) -> None:
+        self._bars(axes, estimates, labelled)
+        axes.set(xlim=(-0.02, 1.02), xticks=[0, 0.25, 0.5, 0.75, 1] if labelled else [0, 0.5, 1])
+        axes.axvline(0.5, **DATA_LINE)
+
+    def intervals(self, over: str | None = None, of: str | None = None) -> Drawn:
+        """With a panel for each method's chance of beating `over`, or of being beaten by `of`."""
+        analysis, panels = self.analysis, len(METRIC_NAMES) + bool(over or of)
+        aggregates = {m: analysis.aggregates.get(m, {}) for m in self.methods}
+        labels = 0.06 * max(len(_shortened(self.names[method])) for method in aggregates)
+        size = max(WIDTH, labels + 1.5 * panels), 0.9 + 0.27 * len(aggregates)
+        figure = Figure(size, layout="constrained")
         for index, (metric, title) in enumerate(METRIC_NAMES.items()):
-            axes = figure.add_subplot(1, len(METRIC_NAMES), index + 1, title=title)
-            self._bars(axes, {m: own[metric] for m, own in aggregates.items()}, labelled=index == 0)
+            axes = figure.add_subplot(1, panels, index + 1, title=title)
+            self._bars(axes, {m: own.get(metric) for m, own in aggregates.items()}, index == 0)
         figure.set_layout_engine("constrained", wspace=0.08)
-        figure.axes[1].set_xlabel(self.analysis.score_name)
-        caption = f"Aggregates at the last step, with {INTERVAL_NAMES[self.analysis.interval]}."
-        return _render("intervals", caption, figure)
+        figure.axes[1].set_xlabel(analysis.score_name)
+        caption = f"Aggregates at the last step, with {INTERVAL_NAMES[analysis.interval]}."
+        if other := of or over:
+            name = _shortened(self.names[other])
+            chances = {
+                m: analysis.improvement(*((other, m) if of else (m, other))) for m in aggregates
+            }
+            axes = figure.add_subplot(1, panels, panels, title="Improvement")
+            axes.set_xlabel(f"P({name} > ·)" if of else f"P(· > {name})")
+            self._chances(axes, chances, labelled=False)
+            whose = f"of {name} over each" if of else f"over {name}"
+            caption += f" The last panel is the probability of improvement {whose}."
+        return self._render("intervals", caption, figure)
 
     def improvement(self) -> Drawn:
         improvements, baseline = self.analysis.improvements, self.analysis.baseline
         figure = Figure((5, 0.75 + 0.27 * len(improvements)), layout="constrained")
-        axes = figure.add_subplot(xlabel=f"P(method > {_shortened(baseline)})", xlim=(-0.02, 1.02))
-        self._bars(axes, improvements)
-        axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
-        axes.axvline(0.5, **DATA_LINE)
+        self._chances(
+            figure.add_subplot(xlabel=f"P(method > {_shortened(baseline)})"), improvements, True
+        )
         caption = f"The probability of improvement over {baseline}, with 95% intervals."
-        return _render("improvement", caption, figure)
+        return self._render("improvement", caption, figure)
 
     def profiles(self) -> Drawn:
         samples = self.analysis.samples
@@ -175,13 +235,42 @@ class Painter:
         axes.set(xlabel=f"{self.analysis.score_name} τ", ylabel="Share of runs above τ")
         axes.margins(x=0)
         caption = "Performance profiles at the last step, with pointwise 95% bands."
-        return _render("profiles", caption, figure)
+        return self._render("profiles", caption, figure)
 
 
-def draw_figures(analysis: Analysis, data_returns: Mapping[str, float]) -> list[Drawn]:
-    painter = Painter(analysis)
+def _chosen(analysis: Analysis, declared: DeclaredFigure) -> list[str]:
+    """Ranked by the final mean score. The baseline stays whatever its rank."""
+    baseline = analysis.baseline
+    means = {method: own["mean"].value for method, own in analysis.aggregates.items()}
+    others = [method for method in declared.methods if method != baseline]
+    others.sort(key=lambda method: -means.get(method, -math.inf))
+    if declared.above_baseline:
+        others = [m for m in others if means.get(m, -math.inf) > means.get(baseline, -math.inf)]
+    kept = {baseline, declared.improvement_of, *others[: declared.best]}
+    return [method for method in declared.methods if method in kept] or [baseline]
+
+
+def _declared(analysis: Analysis, context: Context, name: str, declared: DeclaredFigure) -> Drawn:
+    painter = Painter(analysis, context, _chosen(analysis, declared), declared.captions)
+    over = analysis.baseline if declared.improvement else None
+    drawn = (
+        painter.curves()
+        if declared.show == "curves"
+        else painter.intervals(over, declared.improvement_of)
+    )
+    title = f"{declared.title.rstrip('.')}. " if declared.title else ""
+    return replace(drawn, name=name, caption=title + drawn.caption, numbered=True)
+
+
+def draw_figures(
+    analysis: Analysis, context: Context, declared: Mapping[str, DeclaredFigure]
+) -> list[Drawn]:
+    """Declared figures take the place of the usual ones, which show every method at once."""
     with matplotlib.rc_context(STYLE):
-        drawn = [painter.curves(data_returns)]
+        if declared:
+            return [_declared(analysis, context, *each) for each in declared.items()]
+        painter = Painter(analysis, context, analysis.methods)
+        drawn = [painter.curves()]
         if analysis.aggregates:
             drawn += [painter.intervals(), painter.profiles()]
         if analysis.improvements:

@@ -11,6 +11,7 @@ import jinja2
 
 from stitchrl import __version__
 from stitchrl.data.summary import describe
+from stitchrl.files import without_unset
 from stitchrl.report.figures import Drawn
 from stitchrl.report.tables import Table
 
@@ -20,7 +21,12 @@ Study = dict[str, Any]  # a study's study.json
 def _image(figure: Drawn) -> dict[str, Any]:
     [pixels] = struct.unpack(">I", figure.png[16:20])
     source = "data:image/png;base64," + base64.b64encode(figure.png).decode()
-    return {"source": source, "caption": figure.caption, "width": round(0.62 * pixels)}
+    return {
+        "source": source,
+        "caption": figure.caption,
+        "numbered": figure.numbered,
+        "width": round(0.62 * pixels),
+    }
 
 
 def _settings(study: Study) -> list[tuple[str, str, list[str]]]:
@@ -29,7 +35,7 @@ def _settings(study: Study) -> list[tuple[str, str, list[str]]]:
     for method, by_task in study["settings"].items():
         groups = defaultdict(list)
         for task, settings in by_task.items():
-            shown = {key: value for key, value in settings.items() if value is not None}
+            shown = without_unset(settings)
             pairs = tuple(f"{k}: {json.dumps(v)}".replace('"', "") for k, v in shown.items())
             groups[pairs].append(task)
         for pairs, tasks in groups.items():

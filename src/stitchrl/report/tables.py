@@ -1,6 +1,6 @@
 """The report's tables. Each has cells for a reader and plain numbers for its CSV."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from stitchrl.data.summary import QUANTILES
-from stitchrl.report.analysis import CELL, Analysis
+from stitchrl.report.analysis import Analysis
+from stitchrl.report.cells import Cells
 from stitchrl.report.statistics import Estimate
 
 METRIC_NAMES = {"median": "Median", "iqm": "IQM", "mean": "Mean"}
@@ -16,6 +17,7 @@ INTERVAL_NAMES = {
     "t": "95% t intervals from the stratified bootstrap's standard error",
     "percentile": "95% percentile intervals from the stratified bootstrap",
 }
+MOMENTS = {"final": "the last step", "midpoint": "the midpoint"}
 GAP = "†"
 NONE = "–"
 
@@ -28,25 +30,34 @@ class Table:
     rows: list[list[str]]
     numbers: pd.DataFrame
     best: set[tuple[int, int]] = field(default_factory=set)  # (row, column) of cells in bold
+    headings: dict[int, str] = field(default_factory=dict)  # above these rows
+    numbered: bool = False  # its name is its number
+
+    def add_block(
+        self, heading: str, rows: list[list[str]], best: Iterable[tuple[int, int]] = ()
+    ) -> None:
+        self.headings[len(self.rows)] = heading
+        self.best |= {(len(self.rows) + row, column) for row, column in best}
+        self.rows += [row + [""] * (len(self.header) - len(row)) for row in rows]
 
 
-def _digits(values: Any) -> int:
+def digits_for(values: Any) -> int:
     """Decimal places for a column: one, or more where its numbers are small."""
     largest = np.nan_to_num(np.abs(np.asarray(values, dtype=float))).max(initial=0)
     return int(np.clip(2 - np.floor(np.log10(largest)), 1, 12)) if largest else 1
 
 
-def _number(value: float | None, digits: int) -> str:
+def number(value: float | None, digits: int) -> str:
     return NONE if value is None or np.isnan(value) else f"{value:z.{digits}f}".replace("-", "−")
 
 
-def _spread(mean: float | None, std: float | None, digits: int) -> str:
+def spread(mean: float | None, std: float | None, digits: int) -> str:
     known = std is not None and not np.isnan(std)
-    return _number(mean, digits) + (f" ± {_number(std, digits)}" if known else "")
+    return number(mean, digits) + (f" ± {number(std, digits)}" if known else "")
 
 
 def _interval(estimate: Estimate, digits: int) -> str:
-    value, low, high = (_number(each, digits) for each in estimate)
+    value, low, high = (number(each, digits) for each in estimate)
     return value if np.isnan(estimate.low) else f"{value} [{low}, {high}]"
 
 
@@ -64,44 +75,48 @@ def _gap_note(analysis: Analysis) -> str:
     return f" {GAP} Some runs or tasks are missing." if analysis.incomplete_methods else ""
 
 
-def scores_table(analysis: Analysis, when: str, normalised: bool) -> Table:
-    scores = analysis.final if when == "final" else analysis.midpoint
-    tasks = analysis.normalised_tasks if normalised else analysis.tasks
-    records = []
-    for (method, task), own in scores[scores["task"].isin(tasks)].groupby(CELL, sort=False):
-        values = analysis.normalise(task, own["return"]) if normalised else own["return"]
-        records.append((method, task, own["step"].iloc[0], values.mean(), values.std(), len(own)))
-    found = pd.DataFrame(records, columns=[*CELL, "step", "mean", "std", "runs"])
-    cells = [(m, t, n) for (m, t), n in analysis.run_counts.items() if t in tasks]
-    numbers = pd.DataFrame(cells, columns=[*CELL, "of"]).merge(found, "left", CELL)
-    numbers = numbers.astype({"step": "Int64", "mean": float, "std": float, "runs": "Int64"})
-    numbers = numbers.fillna({"runs": 0})[[*found.columns, "of"]]
+def steps_of(cells: pd.DataFrame) -> str:
+    steps = sorted(set(cells["step"].dropna()) - {0})
+    return f" ({' or '.join(f'{step:,}' for step in steps)})" if 0 < len(steps) <= 3 else ""
 
+
+def score_block(
+    cells: Cells, methods: Sequence[str], tasks: Sequence[str], normalised: bool, with_spread: bool
+) -> tuple[list[list[str]], set[tuple[int, int]]]:
+    """A row of text for each method, and the places of the highest means."""
+    numbers = cells.normalised() if normalised else cells.rows
+    numbers = numbers[numbers["method"].isin(methods)]
     means = numbers.pivot(index="method", columns="task", values="mean")
-    means = means.reindex(index=analysis.methods, columns=tasks)
-    digits = {task: 1 if normalised else _digits(means[task]) for task in tasks}
+    means = means.reindex(index=methods, columns=tasks).astype(float)
+    digits = {task: 1 if normalised else digits_for(means[task]) for task in tasks}
     text = {}
     for cell in numbers.itertuples():
-        short = f" ({cell.runs} of {cell.of})" if cell.runs < cell.of else ""
-        text[cell.method, cell.task] = _spread(cell.mean, cell.std, digits[cell.task]) + short
-    rows = [[m, *(text.get((m, task), NONE) for task in tasks)] for m in analysis.methods]
-    header = ["Method", *tasks]
+        short = "of" in numbers and cell.runs < cell.of
+        text[cell.method, cell.task] = spread(
+            cell.mean, cell.std if with_spread else None, digits[cell.task]
+        ) + (f" ({cell.runs} of {cell.of})" if short else "")
+    rows = [[m, *(text.get((m, task), NONE) for task in tasks)] for m in methods]
     if normalised:
-        overall = means.mean(axis=1, skipna=False)
+        overall = means[list(cells.references)].mean(axis=1, skipna=False)
         means = pd.concat([means, overall], axis=1)
-        header.append("Mean")
         for row, value in zip(rows, overall, strict=True):
-            row.append(_number(value, 1))
+            row.append(number(value, 1))
+    return rows, _highest(means)
 
-    steps = sorted(set(found["step"]) - {0})
-    at = f" ({', '.join(f'{step:,}' for step in steps)})" if 0 < len(steps) <= 3 else ""
+
+def scores_table(analysis: Analysis, when: str, normalised: bool) -> Table:
+    cells = analysis.moments[when]
+    tasks = list(cells.references) if normalised else analysis.tasks
+    numbers = cells.normalised() if normalised else cells.rows
+    rows, best = score_block(cells, analysis.methods, tasks, normalised, with_spread=True)
+    header = ["Method", *tasks, *["Mean"] * normalised]
     caption = (
-        f"{'Normalised score' if normalised else 'Return'} at the "
-        f"{'last step' if when == 'final' else 'midpoint'}{at}: mean ± standard deviation over "
+        f"{'Normalised score' if normalised else 'Return'} at "
+        f"{MOMENTS[when]}{steps_of(numbers)}: mean ± standard deviation over "
         "seeds. The highest mean in each column is in bold."
     )
     name = f"{when}_{'normalised' if normalised else 'raw'}"
-    return Table(name, caption, header, rows, numbers, _highest(means))
+    return Table(name, caption, header, rows, numbers, best)
 
 
 def summary_frame(analysis: Analysis) -> pd.DataFrame:
@@ -115,7 +130,7 @@ def summary_frame(analysis: Analysis) -> pd.DataFrame:
 
 def aggregates_table(analysis: Analysis) -> Table:
     numbers = summary_frame(analysis)
-    digits = 1 if analysis.normalised_tasks else _digits(numbers["estimate"])
+    digits = 1 if analysis.normalised_tasks else digits_for(numbers["estimate"])
     rows = [
         [method_label(analysis, method), *(_interval(own[name], digits) for name in METRIC_NAMES)]
         for method, own in analysis.aggregates.items()
@@ -150,13 +165,13 @@ def datasets_table(summaries: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = []
     for task, summary in summaries.items():
         mean, std, *quantiles = (summary[key] for key in returns)
-        digits = _digits(quantiles)
+        digits = digits_for(quantiles)
         rows.append(
             [
                 task + (" (clipped rewards)" if summary["rewards_clipped"] else ""),
                 *(f"{summary[key]:,}" for key in counts[:2]),
-                _spread(mean, std, digits),
-                *(_number(value, digits) for value in quantiles),
+                spread(mean, std, digits),
+                *(number(value, digits) for value in quantiles),
             ]
         )
     numbers = pd.DataFrame(
@@ -168,8 +183,12 @@ def datasets_table(summaries: Mapping[str, Mapping[str, Any]]) -> Table:
 
 
 def result_tables(analysis: Analysis) -> list[Table]:
-    scales = (False, True) if analysis.normalised_tasks else (False,)
-    tables = [scores_table(analysis, when, s) for when in ("final", "midpoint") for s in scales]
+    tables = [
+        scores_table(analysis, when, normalised)
+        for when, cells in analysis.moments.items()
+        for normalised in (False, True)
+        if (cells.references if normalised else analysis.methods)
+    ]
     if analysis.aggregates:
         tables.append(aggregates_table(analysis))
     if analysis.improvements:

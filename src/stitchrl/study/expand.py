@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from stitchrl import limits
-from stitchrl.agents.settings import Settings
 from stitchrl.data import catalog
 from stitchrl.data.options import DataOptions
-from stitchrl.data.source import Source, collected, resolve
+from stitchrl.data.source import Source, collected, existing, resolve
 from stitchrl.envs.spec import Env
-from stitchrl.errors import InputError, about, suggest
+from stitchrl.errors import InputError, about
 from stitchrl.study.document import Document
-from stitchrl.study.methods import block, check_shared_keys, resolve_method
-from stitchrl.study.plan import Pack, Phase, Plan, Run, Task
-from stitchrl.study.schema import Reference, StudyFile, TaskEntry
-from stitchrl.validation import Place, SettingError, names_of, to_json, validate
+from stitchrl.study.inherit import block
+from stitchrl.study.layout import Layout, read_layout
+from stitchrl.study.methods import check_shared_keys, resolve_method
+from stitchrl.study.phases import chain_of
+from stitchrl.study.plan import Pack, Plan, Run, Task
+from stitchrl.study.schema import PublishedOnly, Reference, StudyFile, TaskEntry
+from stitchrl.study.trial import localised, shortened
+from stitchrl.validation import Place, SettingError, names_of, validate
 
 
 @contextmanager
@@ -60,36 +63,7 @@ def resolve_task(name: str, entry: TaskEntry, folders: tuple[Path, ...] = (Path(
     return Task(source, env, reference, usual_env)
 
 
-def _chain(agent: str, settings: Settings, seed: int, task: Task) -> list[Phase]:
-    """Offline training, online training, or the one and then the other."""
-    data = task.source.id if task.source else None
-
-    def phase(own: Settings, data: str | None, env: Env | None, parent: str | None) -> Phase:
-        deciding = {k: v for k, v in to_json(own).items() if k not in ("device", "threads")}
-        return Phase(agent, own.version, deciding, seed, data, env, parent)
-
-    online = getattr(settings, "online", None)
-    if online and not task.env:
-        raise InputError("online training needs an 'env' for the task.")
-    if online and not online.after:
-        return [phase(settings, None, task.env, None)]
-    if not data and agent == "random":
-        return [phase(settings, None, task.env, None)]
-    if not data:
-        raise InputError("offline training needs 'data' or 'collect' for the task.")
-    if not online:
-        return [phase(settings, data, None, None)]
-    every = min(settings.snapshot_every or online.after, online.after)
-    first = replace(settings, steps=online.after, snapshot_every=every, online=None)  # type: ignore[call-arg]
-    offline = phase(first, data, None, None)
-    return [offline, phase(settings, data, task.env, offline.id)]
-
-
-def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
-    if study.baseline is not None and study.baseline not in study.methods:
-        problem = f"unknown method '{study.baseline}'. {suggest(study.baseline, study.methods)}"
-        raise SettingError(("baseline",), problem)
-
+def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = None) -> Plan:
     tasks = {
         name: replace(task, source=task.source and task.source.identified())
         for name, task in tasks.items()
@@ -99,11 +73,14 @@ def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
     groups: dict[tuple[Any, ...], dict[str, tuple[str, str]]] = defaultdict(dict)
     for label in study.methods:
         for name, task in tasks.items():
-            agent, settings = resolve_method(study, label, name)
+            agent, settings, evaluation = resolve_method(study, label, task.stands_for or name)
+            if study.shorten:
+                settings, evaluation = shortened(settings, evaluation, study.shorten)
             for seed in study.seeds:
                 with at("methods", label), about(f"on '{name}'"):
-                    chain = _chain(agent, settings, seed, task)
-                runs.append(Run(label, name, seed, settings.steps, tuple(p.id for p in chain)))
+                    chain = chain_of(agent, settings, seed, task)
+                ids = tuple(phase.id for phase in chain)
+                runs.append(Run(label, name, seed, settings.steps, ids, evaluation))
                 for depth, phase in enumerate(chain):
                     if phase.id not in phases:
                         phases[phase.id] = phase
@@ -122,15 +99,50 @@ def expand(study: StudyFile, tasks: dict[str, Task]) -> Plan:
             pack = Pack(group[own[0]][1], methods, own, device, threads)
             packs[pack.id] = pack
     return Plan(
-        study.name,
+        # A trial's results never take the place of the real ones.
+        study.name
+        + "-local" * any(t.stands_for for t in tasks.values())
+        + "-shortened" * bool(study.shorten),
         tasks,
         tuple(runs),
         phases,
         packs,
+        (layout,) if layout else (),
         study.evaluate,
         study.interval,
         study.baseline,
+        study.keep_snapshots,
+        study.shorten,
     )
+
+
+def _layout(study: StudyFile, tasks: dict[str, Task], folders: tuple[Path, ...]) -> Layout:
+    references = {task.stands_for or name: task.reference for name, task in tasks.items()}
+    layout = read_layout(study, references)
+    if not (published := study.published):
+        return layout
+    from stitchrl.report.published import read_published
+
+    with at("published", "file"):
+        path = existing(published.file, folders) or Path(published.file)
+        scores = read_published(path, layout, published.decimal)
+    return replace(layout, source=published.source or path.name, published=scores)
+
+
+def _republish(content: Any, folders: tuple[Path, ...]) -> Plan:
+    study = validate(PublishedOnly, content)
+    layouts: list[Layout] = []
+    for index, name in enumerate(study.published_tables_of):
+        with at("published_tables_of", index):
+            [layout] = read_study(existing(name, folders) or Path(name), nested=True).layouts
+            tables = {key: own for key, own in layout.tables.items() if own.show != "datasets"}
+            if not (layout.published and tables):
+                raise InputError(f"{name} needs both 'published' and 'tables'.")
+            taken = {key.lower() for earlier in layouts for key in earlier.tables}
+            if twice := [key for key in tables if key.lower() in taken]:
+                raise InputError(f"an earlier study also has a table '{twice[0]}'. Rename one.")
+        layouts.append(replace(layout, tables=tables, figures={}))
+    return Plan(study.name, {}, (), {}, {}, tuple(layouts))
 
 
 def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
@@ -143,23 +155,34 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
                 problem = "a name must be one line, with no space at either end."
                 raise SettingError((section, label), problem)
     entries = study.tasks if isinstance(study.tasks, dict) else dict.fromkeys(study.tasks)
-    tasks = {}
+    tasks: dict[str, Task] = {}
+    left_out = []
     for name, values in entries.items():
         place: Place = ("tasks", name)
         with at(*place):
-            tasks[name] = resolve_task(
-                name, validate(TaskEntry, block(values, place), place), folders
-            )
-    return expand(study, tasks)
+            entry = validate(TaskEntry, block(values, place), place)
+            swapped = localised(name, entry, study.local) if study.local else (name, entry)
+            if not swapped or (swapped[0] != name and swapped[0] in (*tasks, *entries)):
+                left_out.append(name)
+                continue
+            task = resolve_task(*swapped, folders)
+            tasks[swapped[0]] = task if swapped[0] == name else replace(task, stands_for=name)
+    if not tasks:
+        names = ", ".join(name for name in catalog.catalog() if name.endswith("-local"))
+        raise SettingError(("local",), f"no task has a local stand-in. There are: {names}.")
+    return replace(expand(study, tasks, _layout(study, tasks, folders)), left_out=tuple(left_out))
 
 
-def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+def read_study(
+    path: Path, overrides: Mapping[str, Any] | None = None, nested: bool = False
+) -> Plan:
     """Paths in the study start from the working folder, or else from the study's own."""
     with about(path):
         document = Document.read(path)
         try:
             content = {**block(document.content, ()), **(overrides or {})}
-            return _expand_content(content, (Path(), path.parent))
+            republishes = "published_tables_of" in content and not nested
+            return (_republish if republishes else _expand_content)(content, (Path(), path.parent))
         except SettingError as error:
             line = f"line {document.line_of(error.place)}: " if error.place else ""
             raise InputError(f"{line}{error}") from None

@@ -7,37 +7,17 @@ from typing import Any
 from stitchrl.agents import AGENTS
 from stitchrl.agents.settings import Settings
 from stitchrl.errors import suggest
+from stitchrl.evaluate.settings import Evaluation
+from stitchrl.study.inherit import block, lineage, merge
 from stitchrl.study.schema import StudyFile
 from stitchrl.validation import Place, SettingError, names_of, validate
 
-METHOD_KEYS = ("agent", "like", "per_task")
+METHOD_KEYS = ("agent", "like", "per_task", "evaluate")
 Layer = tuple[Place, Mapping[str, Any]]  # settings, and where the file gives them
 
 
-def block(value: Any, place: Place) -> Mapping[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        problem = f"should be settings, such as {{key: value}}, but is {value!r:.80}."
-        raise SettingError(place, problem)
-    return value or {}
-
-
-def _ancestry(study: StudyFile, label: str) -> list[str]:
-    """The methods that `label` is like, the furthest first and itself last."""
-    chain = [label]
-    while (parent := block(study.methods[chain[0]], ("methods", chain[0])).get("like")) is not None:
-        place, parent = ("methods", chain[0], "like"), str(parent)
-        if parent not in study.methods:
-            raise SettingError(
-                place, f"unknown method '{parent}'. {suggest(parent, study.methods)}"
-            )
-        if parent in chain:
-            raise SettingError(place, f"'{parent}' ends up being like itself. Break the circle.")
-        chain.insert(0, parent)
-    return chain
-
-
 def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
-    for name in _ancestry(study, label):
+    for name in lineage(study.methods, "methods", label):
         place: Place = ("methods", name)
         entry = dict(block(study.methods[name], place))
         entry.pop("like", None)
@@ -51,19 +31,25 @@ def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
         yield place, block(per_task.get(task), place)
 
 
-def _merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in update.items():
-        if key == "online" and isinstance(value, bool):  # true means "with the defaults"
-            value = {} if value else None
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if both else value
-    return merged
+def _spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`online: true`, `augment: shift` and `ssl: false` as the blocks that they stand for."""
+    full = dict(settings)
+    for key in ("online", "augment", "ssl"):
+        value = full.get(key)
+        if value is False or value == "none":
+            full[key] = None
+        elif value is True:
+            full[key] = {}
+        elif isinstance(value, str) and key != "online":
+            full[key] = {"kind": value}
+    return full
 
 
 def check_shared_keys(study: StudyFile, agents: Iterable[str]) -> None:
     """A key under `train` goes to the agents that have it, and one of the study's must."""
-    known = sorted({name for agent in agents for name in names_of(AGENTS[agent])})
+    known = sorted(
+        {name for agent in agents if agent in AGENTS for name in names_of(AGENTS[agent])}
+    )
     for key in study.train or {}:
         if key not in known:
             longer = [f"'{name}'" for name in known if name.endswith(f"_{key}")]
@@ -71,7 +57,7 @@ def check_shared_keys(study: StudyFile, agents: Iterable[str]) -> None:
             raise SettingError(("train", key), f"unknown key '{key}' for these agents. {hint}")
 
 
-def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings]:
+def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings, Evaluation]:
     layers = list(_layers(study, label, task))
 
     def source_of(key: str) -> Place:
@@ -79,7 +65,7 @@ def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settin
 
     values: dict[str, Any] = {}
     for _, own in layers:
-        values = _merge(values, own)
+        values = merge(values, _spelt_out(own))
     agent = values.pop("agent", None)
     if agent is None:
         for key in values:
@@ -90,15 +76,19 @@ def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settin
         problem = f"unknown agent '{agent}'. {suggest(agent, AGENTS)}"
         raise SettingError((*source_of("agent"), "agent"), problem)
 
+    place = (*source_of("evaluate"), "evaluate")
+    own_evaluation = block(values.pop("evaluate", None), place)
+    evaluation = validate(Evaluation, merge(vars(study.evaluate), own_evaluation), place)
+
     own_keys = names_of(AGENTS[agent])
     shared = {key: value for key, value in (study.train or {}).items() if key in own_keys}
     layers.insert(0, (("train",), shared))
     try:
-        settings = validate(AGENTS[agent], _merge(_merge({}, shared), values), also=METHOD_KEYS)
+        settings = validate(AGENTS[agent], merge(_spelt_out(shared), values), also=METHOD_KEYS)
     except SettingError as error:
         origin = source_of(error.place[0]) if error.place else ("methods", label)
         raise SettingError((*origin, *error.place), error.problem) from None
     if agent == "random":  # no setting changes it, so none is part of its identity
-        return agent, AGENTS[agent](device="cpu")
+        return agent, AGENTS[agent](device="cpu"), evaluation
     every = min(settings.snapshot_every or -(-settings.steps // 10), settings.steps)
-    return agent, replace(settings, snapshot_every=every)
+    return agent, replace(settings, snapshot_every=every), evaluation

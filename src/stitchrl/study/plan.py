@@ -1,16 +1,17 @@
 """A study, expanded: runs are chains of phases, and phases train in packs."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from stitchrl.agents import AGENTS
+from stitchrl.agents import PHASES, PRETRAINING
 from stitchrl.agents.settings import Settings
 from stitchrl.data.source import Source
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate import settings as evaluation_settings
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.files import digest
+from stitchrl.study.layout import Layout
 from stitchrl.study.schema import Interval, Reference
 from stitchrl.validation import to_json, validate
 
@@ -21,6 +22,18 @@ class Task:
     env: Env | None
     reference: Reference | None
     usual_env: str | None = None  # the dataset's own, where `env` stands in for it
+    stands_for: str | None = None  # the study's task that this local one replaces
+
+
+def _shared_part(section: Any) -> Any:
+    """Settings without the values that the members of a pack may differ in."""
+    if not is_dataclass(section):
+        return section
+    values = ((each, getattr(section, each.name)) for each in fields(section))
+    return {
+        each.name: value is None if "per_member" in each.metadata else _shared_part(value)
+        for each, value in values
+    }
 
 
 @dataclass(frozen=True)
@@ -41,12 +54,11 @@ class Phase:
 
     def structure(self) -> str:
         """Equal for phases that can share one stacked model."""
-        numbers = [f.name for f in fields(AGENTS[self.agent]) if f.metadata.get("per_member")]
-        shared = self.settings | {name: self.settings[name] is None for name in numbers}
-        return digest(to_json(self) | {"settings": shared, "seed": None, "parent": None})
+        shared = _shared_part(self.typed_settings())
+        return digest([self.agent, shared, self.data, to_json(self.env)])
 
     def typed_settings(self) -> Settings:
-        return validate(AGENTS[self.agent], self.settings)
+        return validate(PHASES[self.agent], self.settings)
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class Run:
     seed: int
     steps: int
     phases: tuple[str, ...]  # in order; the last one's id is the run's
+    evaluation: Evaluation
 
     @property
     def id(self) -> str:
@@ -85,9 +98,13 @@ class Plan:
     runs: tuple[Run, ...]
     phases: dict[str, Phase]
     packs: dict[str, Pack]  # a parent's comes before its child's
-    evaluation: Evaluation
-    interval: Interval
-    baseline: str | None
+    layouts: tuple[Layout, ...]  # its own or, if it has no runs, those whose scores it republishes
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    interval: Interval = "t"
+    baseline: str | None = None
+    keep_snapshots: int | None = None
+    shorten: float | None = None
+    left_out: tuple[str, ...] = ()  # tasks that have no local stand-in
 
     @cached_property
     def id(self) -> str:
@@ -106,16 +123,29 @@ class Plan:
         parents = (self.phases[phase].parent for phase in self.packs[pack].phases)
         return sorted({self.pack_of[parent] for parent in parents if parent})
 
-    def scoring_id(self, env: Env) -> str:
-        return digest([to_json(env), to_json(self.evaluation), evaluation_settings.VERSION])
+    def scored_phases(self, run: Run) -> list[str]:
+        return [phase for phase in run.phases if self.phases[phase].agent != PRETRAINING]
 
     @cached_property
-    def scorings(self) -> dict[tuple[str, str], Env]:
-        """Each evaluation job: a pack and a scoring id, with the environment to play in."""
-        ids = {name: (self.scoring_id(t.env), t.env) for name, t in self.tasks.items() if t.env}
+    def _scoring_ids(self) -> dict[tuple[str, Evaluation], str]:
         return {
-            (self.pack_of[phase], ids[run.task][0]): ids[run.task][1]
+            (task, evaluation): digest(
+                [to_json(env), to_json(evaluation), evaluation_settings.VERSION]
+            )
+            for task, evaluation in {(run.task, run.evaluation) for run in self.runs}
+            if (env := self.tasks[task].env)
+        }
+
+    def scoring_of(self, run: Run) -> str | None:
+        """The name of a run's scores, or None if its task has no environment."""
+        return self._scoring_ids.get((run.task, run.evaluation))
+
+    @cached_property
+    def scorings(self) -> dict[tuple[str, str], Run]:
+        """Each evaluation job: a pack and a scoring id, with a run that is scored that way."""
+        return {
+            (self.pack_of[phase], scoring): run
             for run in self.runs
-            if run.task in ids
-            for phase in run.phases
+            if (scoring := self.scoring_of(run))
+            for phase in self.scored_phases(run)
         }

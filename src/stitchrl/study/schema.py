@@ -21,6 +21,21 @@ class Reference(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Anchors(Section):
+    """The methods whose mean returns normalise to 0 and to 100."""
+
+    random: str
+    expert: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published(Section):
+    file: str
+    source: str | None = None  # how to cite it; the file's name when unset
+    decimal: Literal[".", ","] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskEntry(DataOptions):
     data: str | None = None  # the task's own name when unset
     collect: Recipe | None = None
@@ -38,8 +53,26 @@ class TaskEntry(DataOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudyFile(Section):
+class Named(Section):
     name: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.name) or self.name.lower() in RESERVED_NAMES:
+            raise ValueError(
+                f"'name' becomes a folder, so use letters, digits, '.', '_' and '-', and not "
+                f"{' or '.join(RESERVED_NAMES)}; it is '{self.name}'"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedOnly(Named):
+    """A study that trains nothing: other studies' tables, from their published scores."""
+
+    published_tables_of: tuple[str, ...] = field(metadata={"min_length": 1, "max_length": 100})
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyFile(Named):
     seeds: tuple[int, ...] = setting((0, 1, 2), min_length=1)
     tasks: dict[str, Any] | tuple[str, ...] = field(metadata={"min_length": 1})
     methods: dict[str, Any] = field(metadata={"min_length": 1})
@@ -48,12 +81,17 @@ class StudyFile(Section):
     interval: Interval = "t"
     baseline: str | None = None  # for the probability of improvement
     pack_size: int = setting(12, ge=1)
+    keep_snapshots: int | None = setting(None, ge=1)  # of each phase, once all are scored
+    shorten: float | None = setting(None, gt=0, lt=1)  # the share of the steps to make
+    local: bool | int = False  # true, or the steps to collect
+    normalise: Anchors | None = None
+    published: Published | None = None
+    tables: dict[str, Any] | None = None
+    figures: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w[\w.-]{0,99}", self.name) or self.name.lower() in RESERVED_NAMES:
-            raise ValueError(
-                f"'name' becomes a folder, so use letters, digits, '.', '_' and '-', and not "
-                f"{' or '.join(RESERVED_NAMES)}; it is '{self.name}'"
-            )
+        super().__post_init__()
+        if not isinstance(self.local, bool) and not 100 <= self.local <= 10**8:
+            raise ValueError("'local' is true, false, or from 100 to 100,000,000 steps to collect")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("'seeds' holds a seed twice, which would count one run as two")

@@ -9,7 +9,7 @@ def warm_up(learner: Learner) -> None:
     """Run every tick so that all buffers exist, then undo the training that this did."""
     before = {name: tensor.clone() for name, tensor in learner.agent.state_dict().items()}
     for _ in range(3):
-        for tick in range(learner.agent.period):
+        for tick in range(learner.agent.ticks):
             learner.update(tick)
     learner.agent.load_state_dict(before)
 
@@ -22,7 +22,7 @@ def capture(learner: Learner) -> None:
         warm_up(learner)
     torch.cuda.current_stream().wait_stream(side)
 
-    for tick in range(learner.agent.period):
+    for tick in range(learner.agent.ticks):
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):  # the default one may be another GPU's
             learner.update(tick)

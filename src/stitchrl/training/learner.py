@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stitchrl.agents.base import Agent, Members
+from stitchrl.agents.base import Agent
+from stitchrl.agents.members import Members
 from stitchrl.agents.settings import Settings
 from stitchrl.data.dataset import Dataset
 from stitchrl.training.noise import Noise
@@ -25,13 +26,16 @@ class Learner:
         self.noise = Noise(members.seeds, members.device)
         self.agent: Agent = pkgutil.resolve_name(self.settings.implementation)(members, self.noise)
         self.step = 0
-        # One callable for each tick of the agent's period. `capture` swaps them for graphs.
+        online = getattr(self.settings, "online", None)
+        self.stride = (online and online.update_every) or 1  # steps for each update
+        self.horizon = self.settings.ssl.horizon if self.settings.ssl else None
+        # One callable for each of the agent's ticks. `capture` swaps them for graphs.
         self.updates: list[Callable[[], object]] = [
-            partial(self.update, tick) for tick in range(self.agent.period)
+            partial(self.update, tick) for tick in range(self.agent.ticks)
         ]
         self._slot = torch.zeros(1, dtype=torch.int64, device=members.device)
         self._history: dict[int, tuple[list[str], Tensor]] = {}
-        self._unread: list[int] = []
+        self._unread: list[tuple[int, int]] = []  # steps and their ticks
 
     def fit_scaling(self, dataset: Dataset) -> None:
         if self.settings.observation_scaling == "none" or dataset.observation_space.pixels:
@@ -41,8 +45,8 @@ class Learner:
         self.agent.policy.std.copy_(torch.from_numpy(std + self.settings.observation_epsilon))
 
     def update(self, tick: int) -> None:
-        batch = self.replay.sample(self.noise.integers("batch", self.settings.batch_size))
-        metrics = self.agent.update(batch.map_observations(self.agent.policy.scale), tick)
+        draws = self.noise.integers("batch", self.settings.batch_size)
+        metrics = self.agent.update(self.agent.view(self.replay.sample(draws, self.horizon)), tick)
         with torch.no_grad():
             values = torch.stack(list(metrics.values()))
             if tick not in self._history:
@@ -53,16 +57,18 @@ class Learner:
         """Make the next update."""
         self.noise.seek(self.step)
         self._slot.fill_(self.step % HISTORY)
-        self.updates[self.step % self.agent.period]()
-        self._unread.append(self.step)
+        tick = self.agent.begin(self.step, self.step // self.stride)
+        self.updates[tick]()
+        self._unread.append((self.step, tick))
         self.step += 1
 
     def read_metrics(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each metric, the steps since the last read and its (steps, members) values."""
-        unread, self._unread = np.array(self._unread[-HISTORY:], dtype=np.int64), []
+        unread, ticks = np.array(self._unread[-HISTORY:], dtype=np.int64).reshape(-1, 2).T
+        self._unread = []
         parts: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
         for tick, (names, history) in sorted(self._history.items()):
-            steps = unread[unread % self.agent.period == tick]
+            steps = unread[ticks == tick]
             values = history.cpu().numpy()[steps % HISTORY]
             for index, name in enumerate(names):
                 parts.setdefault(name, []).append((steps + 1, values[:, index]))

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stitchrl.files import snapshot_path
 from stitchrl.training import monitor, tensors
 from stitchrl.training.capture import capture
 from stitchrl.training.learner import HISTORY, Learner
@@ -16,10 +17,6 @@ if TYPE_CHECKING:
 
 LOG_EVERY = 1000  # steps; a multiple of HISTORY
 CHECKPOINT_SECONDS = 60.0
-
-
-def snapshot_path(folder: Path, step: int) -> Path:
-    return folder / "snapshots" / f"{step}.safetensors"
 
 
 class Loop:
@@ -80,9 +77,12 @@ class Loop:
             on_progress(pause)
 
     def _snapshot(self) -> None:
+        if not self.learner.settings.has_policy:
+            return
         policy, step = self.learner.agent.policy, self.learner.step
+        whole = policy.acting_state()
         for member, (log, folder) in enumerate(zip(self.logs, self.folders, strict=True)):
-            state = tensors.member_state(policy, member, len(self.folders))
+            state = tensors.member_state(whole, member, len(self.folders))
             if not all(tensor.isfinite().all() for tensor in state.values()):
                 log.fail(step, "the policy's weights are not finite")
             if not log.failure:

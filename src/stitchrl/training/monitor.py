@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stitchrl.agents.settings import ActorCriticSettings
+from stitchrl.agents.settings import ValueSettings
 from stitchrl.training.learner import Learner
 
 # Entropy bonuses and early error take Q somewhat past its bound; this far past is divergence.
@@ -56,8 +56,9 @@ def write_rows(learner: Learner, logs: list[MemberLog]) -> None:
         if log.failure or not means:
             continue
         log.rows.append({"step": learner.step, **means})
-        if isinstance(settings, ActorCriticSettings) and "q" in means and not log.warning:
-            reward = abs(settings.reward_scale) * learner.replay.largest_reward()
+        if isinstance(settings, ValueSettings) and "q" in means and not log.warning:
+            largest = min(learner.replay.largest_reward(), settings.reward_clip or np.inf)
+            reward = abs(settings.reward_scale) * largest
             bound = (reward + abs(settings.reward_shift)) / max(1 - settings.discount, 1e-9)
             if abs(means["q"]) > IMPLAUSIBLE * bound > 0:
                 log.warning = (

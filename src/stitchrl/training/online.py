@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from stitchrl.agents.settings import Online
 from stitchrl.envs.simulator import Simulator, training_seed
 from stitchrl.training import tensors
 from stitchrl.training.learner import Learner
 from stitchrl.training.monitor import MemberLog
-from stitchrl.training.replay import Batch, OnlineReplay
+from stitchrl.training.ring import SHORT_EPISODE, OnlineReplay
+
+NO_ROOM = (
+    f"the buffer has no room for episodes of fewer than {SHORT_EPISODE} images on average; "
+    "lower 'online.buffer_size'"
+)
 
 
 class Player:
@@ -22,14 +28,14 @@ class Player:
         self.seed = seed
         self.start(0)
 
-    def start(self, episode: int, actions: Sequence[list[float]] = ()) -> None:
+    def start(self, episode: int, actions: Sequence[Any] = ()) -> None:
         """Reset, and replay `actions`: that restores any simulator that obeys its seed."""
         self.episode = episode
-        self.actions: list[list[float]] = []
+        self.actions: list[Any] = []
         self.score = 0.0
         self.observation = self.simulator.reset(training_seed(self.seed, episode))
         for action in actions:
-            self.act(np.array(action, dtype=np.float32))
+            self.act(np.array(action, dtype=np.int64 if isinstance(action, int) else np.float32))
 
     def act(self, action: np.ndarray) -> tuple[float, bool, bool]:
         self.actions.append(action.tolist())
@@ -39,49 +45,68 @@ class Player:
 
 
 class Interaction:
-    def __init__(self, players: Sequence[Player], replay: OnlineReplay, warmup: int) -> None:
+    def __init__(
+        self, players: Sequence[Player], replay: OnlineReplay, online: Online, clip_rewards: bool
+    ) -> None:
         self.players = players
         self.replay = replay
-        self.warmup = warmup
+        self.online = online
+        self.clip_rewards = clip_rewards  # as the dataset's were when it was logged
         self.segments: list[tuple[int, int]] = []  # ranges of transitions that are on disk
+        self._store_observations()
 
-    def step(self, learner: Learner, logs: Sequence[MemberLog]) -> None:
-        """One environment step for each member, then one update once the warm-up is over."""
-        observations = np.stack([player.observation.ravel() for player in self.players])
+    def _store_observations(self) -> None:
+        self.replay.start(np.stack([player.simulator.latest for player in self.players]))
+
+    def _choose_actions(self, learner: Learner) -> np.ndarray:
+        observations = np.stack([player.observation for player in self.players])
+        shape = learner.members.observations.input_shape
+        raw = torch.from_numpy(observations).view(-1, 1, *shape).to(learner.members.device)
         learner.noise.seek(learner.step)
         with torch.no_grad():
-            raw = torch.from_numpy(observations).unsqueeze(1).to(learner.members.device)
-            actions = learner.agent.explore(learner.agent.policy.scale(raw))
-        in_user_units = learner.members.actions.from_unit(actions.squeeze(1).cpu().numpy())
+            actions = learner.agent.explore(learner.agent.policy.scale(raw), learner.step)
+        return actions.squeeze(1).cpu().numpy()
 
-        successors = observations.copy()
-        rewards, continues = np.zeros((2, len(logs), 1), dtype=np.float32)
+    def step(self, learner: Learner, logs: Sequence[MemberLog]) -> None:
+        """One environment step for each member, then an update if one is due."""
+        actions = self._choose_actions(learner)
+        in_user_units = learner.members.actions.from_unit(actions)
+        ages = np.array([len(player.actions) for player in self.players])
+        rewards, continues = np.zeros((2, len(logs)), dtype=np.float32)
+        ended = []
         for member, (player, log) in enumerate(zip(self.players, logs, strict=True)):
             if not np.isfinite(in_user_units[member]).all():
                 log.fail(learner.step + 1, "the policy's action is not finite")
             if log.failure:
                 continue
             reward, terminated, truncated = player.act(in_user_units[member])
-            successors[member] = player.observation.ravel()
             rewards[member], continues[member] = reward, not terminated
-            if not (np.isfinite(reward) and np.isfinite(player.observation).all()):
+            if not (np.isfinite(reward) and np.isfinite(player.simulator.latest).all()):
                 log.fail(learner.step + 1, "the environment gave a number that is not finite")
             elif terminated or truncated:
-                log.add("episode_return", player.score)
-                player.start(player.episode + 1)
+                ended.append(member)
 
-        outcome = map(torch.from_numpy, (rewards, successors[:, None], continues))
-        self.replay.add(Batch(raw, actions, *outcome))
-        if self.replay.added > self.warmup:
+        self.replay.add(
+            actions, rewards.clip(-1, 1) if self.clip_rewards else rewards, continues, ages
+        )
+        for member in ended:
+            player = self.players[member]
+            if not self.replay.end_episode(member, player.episode, player.simulator.latest):
+                logs[member].fail(learner.step + 1, NO_ROOM)
+            logs[member].add("episode_return", player.score)
+            player.start(player.episode + 1)
+        self._store_observations()
+
+        if self.replay.added > self.online.warmup and (learner.step + 1) % learner.stride == 0:
             learner.advance()
         else:
             learner.step += 1
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write only the transitions that are new since the last checkpoint."""
-        oldest = max(0, self.replay.added - self.replay.capacity)
+        oldest = self.replay.first_needed()
         start = max(oldest, self.segments[-1][1] if self.segments else 0)
-        tensors.save(_segment_path(folder, start), self.replay.since(start)._asdict())
+        tensors.save(_segment_path(folder, start), self.replay.since(start))
         kept = [segment for segment in self.segments if segment[1] > oldest]
         self.segments = [*kept, (start, self.replay.added)]
         episodes = [(player.episode, player.actions) for player in self.players]
@@ -95,9 +120,8 @@ class Interaction:
 
     def restore(self, folder: Path, record: dict[str, Any]) -> None:
         self.segments = record["segments"]
-        for start, _ in self.segments:
-            self.replay.added = start
-            self.replay.add(Batch(**tensors.load(_segment_path(folder, start))[0]))
+        for start, stop in self.segments:
+            self.replay.restore(start, stop, tensors.load(_segment_path(folder, start))[0])
         for player, (episode, actions) in zip(self.players, record["episodes"], strict=True):
             player.start(episode, actions)
 

@@ -1,47 +1,88 @@
-"""Transitions on the device, and batches from them."""
+"""Transitions on the device, and batches from them. Each observation is stored once."""
 
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stitchrl.data.dataset import Dataset
-from stitchrl.spaces import ActionSpace, ObservationSpace
-
-
-class Batch(NamedTuple):
-    """Each field is (members, batch, ...)."""
-
-    observations: Tensor
-    actions: Tensor  # in [-1, 1], or ids
-    rewards: Tensor
-    next_observations: Tensor
-    continues: Tensor  # 0 on a terminal; a time limit does not stop bootstrapping
-
-    def map_observations(self, function: Callable[[Tensor], Tensor]) -> "Batch":
-        return self._replace(
-            observations=function(self.observations),
-            next_observations=function(self.next_observations),
-        )
-
-
-class Replay(Protocol):
-    def sample(self, draws: Tensor) -> Batch:
-        """A transition, with raw observations, for each large random integer in `draws`."""
-
-    def largest_reward(self) -> float:
-        """The largest absolute reward."""
+from stitchrl.data.dataset import UNKNOWN, Dataset
+from stitchrl.training.batch import Batch, Window
 
 
 def _take(table: Tensor, rows: Tensor) -> Tensor:
-    return table.index_select(0, rows.view(-1)).view(*rows.shape, *table.shape[1:])
+    return table.index_select(0, rows.reshape(-1)).view(*rows.shape, *table.shape[1:])
 
 
-class OfflineReplay:
-    """A dataset that all members share. Each observation is stored once."""
+class Replay:
+    """Tables with a row for each step, laid out as a `Dataset`'s are."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    continues: Tensor
+    next_rows: Tensor
+    ages: Tensor  # how many rows of the same episode lead up to each
+    stack: int
+
+    def pick(self, draws: Tensor) -> Tensor:
+        """The row of a transition for each large random integer."""
+        raise NotImplementedError
+
+    def move(self, rows: Tensor, steps: Tensor) -> Tensor:
+        """The rows that were logged so many steps later, or earlier."""
+        raise NotImplementedError
+
+    def successors(self, rows: Tensor) -> Tensor:
+        return _take(self.observations, _take(self.next_rows, rows))
+
+    def sample(self, draws: Tensor, horizon: int | None = None) -> Batch:
+        """Transitions with raw observations and, given a horizon, the steps that follow them."""
+        rows = self.pick(draws)
+        observations = self._stacks(rows)
+        return Batch(
+            observations,
+            _take(self.actions, rows),
+            _take(self.rewards, rows),
+            self._pushed(observations, self.successors(rows)),
+            _take(self.continues, rows),
+            self._window(rows, horizon) if horizon else None,
+        )
+
+    def _stacks(self, rows: Tensor) -> Tensor:
+        """The latest frames, oldest first, with zeros before the episode's start."""
+        if self.stack == 1:
+            return _take(self.observations, rows)
+        lags = torch.arange(self.stack - 1, -1, -1, device=rows.device)
+        frames = _take(self.observations, self.move(rows.unsqueeze(-1), -lags))
+        within_episode = lags <= _take(self.ages, rows).unsqueeze(-1)
+        return (frames * within_episode[..., None, None, None]).flatten(2, 3)
+
+    def _pushed(self, stacks: Tensor, newest: Tensor) -> Tensor:
+        if self.stack == 1:
+            return newest
+        return torch.cat([stacks[:, :, newest.shape[2] :], newest], dim=2)
+
+    def _window(self, starts: Tensor, horizon: int) -> Window:
+        starts = starts.unsqueeze(1)
+        steps = torch.arange(horizon + 1, device=starts.device).unsqueeze(-1)
+        rows = self.move(starts, steps)
+        logged = (_take(self.ages, rows) == _take(self.ages, starts) + steps).cumprod(1).bool()
+        actions = _take(self.actions, rows)
+        actions = actions * logged.view(*logged.shape, *[1] * (actions.ndim - 3))
+
+        targets = _take(self.next_rows, rows)
+        known = (logged & (targets != UNKNOWN) & (targets != rows))[:, :-1]
+        last = (known.sum(1, keepdim=True) - 1).clamp(min=0)
+        rows = self.move(starts, torch.minimum(steps[1:-1], last)).flatten(1)
+        return Window(actions, known, self._pushed(self._stacks(rows), self.successors(rows)))
+
+    def largest_reward(self) -> float:
+        return float(self.rewards.nan_to_num().abs().max())
+
+
+class OfflineReplay(Replay):
+    """A dataset that all members share."""
 
     def __init__(self, dataset: Dataset, device: torch.device) -> None:
         def place(array: np.ndarray) -> Tensor:
@@ -51,84 +92,33 @@ class OfflineReplay:
                 return torch.from_numpy(array).to(device)
 
         space = dataset.observation_space
-        observations = dataset.all_observations()
-        if not space.pixels:
-            observations = observations.reshape(len(observations), -1)
-        self.observations = place(observations)
+        self.stack = space.stack
+        if space.pixels:  # joining the two tables would copy every frame
+            self.observations, self.last_frames = map(
+                place, [dataset.observations, dataset.successors]
+            )
+        else:
+            self.observations = place(dataset.all_observations().reshape(-1, *space.input_shape))
+            self.last_frames = self.observations[:0]
         self.actions = place(dataset.action_space.to_unit(dataset.actions))
         self.rewards = place(dataset.rewards)
         self.continues = place(~dataset.terminals).float()
-        self.rows = place(dataset.transition_rows())
         self.next_rows = place(dataset.next_rows)
-        self.stack = space.stack
-        if self.stack > 1:
-            self.ages = place(dataset.ages())
-            self.lags = torch.arange(self.stack - 1, -1, -1, device=device)
+        self.ages = place(dataset.ages())
+        self.rows = place(dataset.transition_rows())
 
-    def sample(self, draws: Tensor) -> Batch:
-        rows = _take(self.rows, draws % len(self.rows))
-        successors = _take(self.observations, _take(self.next_rows, rows))
-        if self.stack > 1:
-            observations = self._stacks(rows)
-            older = observations[:, :, successors.shape[2] :]
-            successors = torch.cat([older, successors], dim=2)
-        else:
-            observations = _take(self.observations, rows)
-        return Batch(
-            observations,
-            _take(self.actions, rows),
-            _take(self.rewards, rows),
-            successors,
-            _take(self.continues, rows),
+    def pick(self, draws: Tensor) -> Tensor:
+        return _take(self.rows, draws % len(self.rows))
+
+    def move(self, rows: Tensor, steps: Tensor) -> Tensor:
+        return (rows + steps).clamp(0, len(self.rewards) - 1)
+
+    def successors(self, rows: Tensor) -> Tensor:
+        if not len(self.last_frames):
+            return super().successors(rows)
+        targets, count = _take(self.next_rows, rows), len(self.observations)
+        return torch.where(
+            (targets < count)[..., None, None, None],
+            _take(self.observations, targets.clamp(max=count - 1)),
+            _take(self.last_frames, (targets - count).clamp(min=0)),
         )
-
-    def _stacks(self, rows: Tensor) -> Tensor:
-        """The latest frames, oldest first, with zeros before the episode's start."""
-        frames = _take(self.observations, (rows.unsqueeze(-1) - self.lags).clamp(min=0))
-        within_episode = self.lags <= _take(self.ages, rows).unsqueeze(-1)
-        return (frames * within_episode[..., None, None, None]).flatten(2, 3)
-
-    def largest_reward(self) -> float:
-        return float(self.rewards.abs().max())
-
-
-class OnlineReplay:
-    """A ring of each member's own latest transitions."""
-
-    def __init__(
-        self,
-        members: int,
-        capacity: int,
-        observations: ObservationSpace,
-        actions: ActionSpace,
-        device: torch.device,
-    ) -> None:
-        shapes = (observations.input_shape, (actions.size,), (), observations.input_shape, ())
-        self.fields = Batch(*(torch.zeros(members, capacity, *s, device=device) for s in shapes))
-        self.capacity = capacity
-        self.added = 0
-        self.size = torch.ones((), dtype=torch.int64, device=device)
-        self.offsets = capacity * torch.arange(members, device=device)[:, None]
-
-    def add(self, transitions: Batch) -> None:
-        count = transitions.rewards.shape[1]
-        slots = self._slots(self.added, self.added + count)
-        for field, values in zip(self.fields, transitions, strict=True):
-            field.index_copy_(1, slots, values.to(field.device))
-        self.added += count
-        self.size.fill_(min(self.added, self.capacity))
-
-    def since(self, start: int) -> Batch:
-        """The transitions from the `start`-th on, which must still be in the ring."""
-        slots = self._slots(start, self.added)
-        return Batch(*(field.index_select(1, slots) for field in self.fields))
-
-    def _slots(self, start: int, stop: int) -> Tensor:
-        return torch.arange(start, stop, device=self.size.device) % self.capacity
-
-    def sample(self, draws: Tensor) -> Batch:
-        rows = self.offsets + draws % self.size
-        return Batch(*(_take(field.flatten(0, 1), rows) for field in self.fields))
-
-    def largest_reward(self) -> float:
-        return float(self.fields.rewards.nan_to_num().abs().max())

@@ -7,7 +7,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stitchrl.files import check_format, write_bytes
 
@@ -27,9 +27,9 @@ def load(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return {name: file.get_tensor(name) for name in file.keys()}, record  # noqa: SIM118
 
 
-def member_state(module: nn.Module, member: int, members: int) -> dict[str, Tensor]:
+def member_state(state: Mapping[str, Tensor], member: int, members: int) -> dict[str, Tensor]:
     """One member's slice of every tensor, cloned so that it does not drag the stack along."""
-    return {name: t.chunk(members)[member].clone() for name, t in module.state_dict().items()}
+    return {name: t.chunk(members)[member].clone() for name, t in state.items()}
 
 
 def stack_states(states: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:

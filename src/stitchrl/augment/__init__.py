@@ -1,0 +1,1 @@
+"""Augmentation of observations: an add-on to any agent."""

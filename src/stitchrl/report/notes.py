@@ -1,0 +1,38 @@
+"""What a reader must know about a study, beyond what its scores show."""
+
+from stitchrl.report.page import Study
+
+
+def trial_stamp(study: Study) -> str:
+    """Empty unless the study was shortened or its data swapped."""
+    parts = [f"shortened to {100 * study['shorten']:g}% of the steps"] if study["shorten"] else []
+    if any(task["stands_for"] for task in study["tasks"].values()):
+        parts.append("on local stand-ins for the data")
+    return f"A trial: {', '.join(parts)}." if parts else ""
+
+
+def study_notes(study: Study, score_notes: list[str]) -> list[str]:
+    notes = [*filter(None, [trial_stamp(study)]), *score_notes]
+    if study["left_out"]:
+        notes.append(f"Left out, for want of a local stand-in: {', '.join(study['left_out'])}.")
+    for run in study["runs"]:
+        who = f"{run['method']} on {run['task']}, seed {run['seed']}"
+        if run["failure"]:
+            notes.append(f"{who}: {run['failure']} at step {run['failed_at']:,}.")
+        elif run["warning"]:
+            notes.append(f"{who}: {run['warning']}.")
+    if pruned := dict.fromkeys(run["method"] for run in study["runs"] if run["pruned"]):
+        notes.append(
+            f"Snapshots of {'; '.join(pruned)} had been pruned before this evaluation, so their "
+            "curves have fewer points."
+        )
+    for name, task in study["tasks"].items():
+        if not task["env"]:
+            notes.append(f"{name} has no environment, so its policies are trained but not scored.")
+        if task["usual_env"]:
+            notes.append(f"{name} is scored in {task['env']}, in place of {task['usual_env']}.")
+        if task["data"] and (physics := task["summary"]["physics"]) and not physics["matches"]:
+            notes.append(f"The data of {name} does not match the physics of {task['env']}.")
+    if local := [name for name, task in study["tasks"].items() if task.get("collected")]:
+        notes.append(f"The data of {', '.join(local)} was collected locally. It is not D4RL's.")
+    return notes

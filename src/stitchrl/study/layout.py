@@ -1,0 +1,145 @@
+"""The tables and figures that a study declares, and the published scores that it names."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+from stitchrl.errors import suggest
+from stitchrl.schema import Section, setting
+from stitchrl.study.inherit import block, lineage, merge
+from stitchrl.study.schema import Anchors, Reference, StudyFile
+from stitchrl.validation import Place, SettingError, validate
+
+# What every report writes by itself.
+TAKEN = (
+    "curves",
+    "datasets",
+    "aggregates",
+    "improvement",
+    "beside_published",
+    "final_raw",
+    "final_normalised",
+    "midpoint_raw",
+    "midpoint_normalised",
+)
+
+When = Literal["final", "midpoint"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit(Section):
+    title: str | None = None
+    methods: tuple[str, ...] = setting(("*",), min_length=1)
+    captions: dict[str, str] | None = None  # label: what to call it here
+
+    def caption_of(self, label: str) -> str:
+        return (self.captions or {}).get(label, label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredTable(Exhibit):
+    show: Literal["returns", "normalised", "both", "datasets"] = "returns"
+    at: tuple[When, ...] = setting(("final", "midpoint"), min_length=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredFigure(Exhibit):
+    show: Literal["curves", "intervals"] = "curves"
+    best: int | None = setting(None, ge=1)  # by the final mean score, besides the baseline
+    above_baseline: bool = False
+    improvement: bool = False  # a panel with each method's chance of beating the baseline
+    improvement_of: str | None = None  # or with this method's chance of beating each
+
+    def __post_init__(self) -> None:
+        if self.show == "curves" and (self.improvement or self.improvement_of):
+            raise ValueError("the probability of improvement goes with 'show: intervals'")
+
+
+@dataclass(frozen=True)
+class PublishedScore:
+    method: str
+    task: str
+    step: int
+    mean: float
+    std: float | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """With every pattern expanded, and every published score under the study's own label."""
+
+    methods: tuple[str, ...]
+    references: dict[str, Reference | None]  # for each task, under its name in the study file
+    anchors: Anchors | None
+    tables: dict[str, DeclaredTable]
+    figures: dict[str, DeclaredFigure]
+    source: str | None = None
+    published: tuple[PublishedScore, ...] = ()
+
+
+E = TypeVar("E", bound=Exhibit)
+
+
+def check_label(label: str | None, labels: Collection[str], place: Place) -> None:
+    if label is not None and label not in labels:
+        raise SettingError(place, f"unknown method '{label}'. {suggest(label, labels)}")
+
+
+def _matches(pattern: str, label: str) -> bool:
+    """`*` stands for any text, and nothing else is special."""
+    first, *rest = pattern.split("*")
+    if not rest or not label.startswith(first):
+        return label == pattern
+    at = len(first)
+    for part in rest[:-1]:
+        if (at := label.find(part, at)) < 0:
+            return False
+        at += len(part)
+    return label[at:].endswith(rest[-1])
+
+
+def _select(patterns: Sequence[str], labels: Collection[str], place: Place) -> tuple[str, ...]:
+    chosen: list[str] = []
+    for pattern in patterns:
+        found = [pattern] if pattern in labels else [x for x in labels if _matches(pattern, x)]
+        if not found:
+            hint = f"{suggest(pattern, labels)} Put a label that holds a comma in quotes."
+            raise SettingError(place, f"no method is called '{pattern}'. {hint}")
+        chosen += found
+    return tuple(dict.fromkeys(chosen))
+
+
+def _declared(study: StudyFile, section: str, kind: type[E]) -> dict[str, E]:
+    entries: Mapping[str, Any] = getattr(study, section) or {}
+    exhibits: dict[str, E] = {}
+    files = set(TAKEN if section == "tables" else ())
+    for name in entries:
+        place = (section, name)
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII) or name.lower() in files:
+            problem = "it names a file, so use letters, digits, '.', '_' and '-', and no name of"
+            raise SettingError(place, f"{problem} another: {', '.join(sorted(files)[:12])}.")
+        files.add(name.lower())
+        values: dict[str, Any] = {}
+        for each in lineage(entries, section, name):
+            values = merge(values, block(entries[each], (section, each)))
+        values.pop("like", None)
+        exhibit = validate(kind, values, place, also=("like",))
+        methods = _select(exhibit.methods, study.methods, (*place, "methods"))
+        for label in exhibit.captions or ():
+            check_label(label, study.methods, (*place, "captions", label))
+        if len({exhibit.caption_of(label) for label in methods}) < len(methods):
+            raise SettingError((*place, "captions"), "two methods would have the same caption.")
+        if isinstance(exhibit, DeclaredFigure):
+            check_label(exhibit.improvement_of, methods, (*place, "improvement_of"))
+        exhibits[name] = replace(exhibit, methods=methods)
+    return exhibits
+
+
+def read_layout(study: StudyFile, references: dict[str, Reference | None]) -> Layout:
+    check_label(study.baseline, study.methods, ("baseline",))
+    for end in ("random", "expert") if study.normalise else ():
+        check_label(getattr(study.normalise, end), study.methods, ("normalise", end))
+    tables = _declared(study, "tables", DeclaredTable)
+    figures = _declared(study, "figures", DeclaredFigure)
+    return Layout(tuple(study.methods), references, study.normalise, tables, figures)

@@ -1,0 +1,196 @@
+"""Online training and fine-tuning: schedules, exploration, and exact resume."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from packs import make_learner, random_dataset, state_of
+
+import stitchrl
+from stitchrl.training import tensors
+from stitchrl.training.loop import Loop
+
+SMALL = {"hidden": [16], "batch_size": 8, "episodes": 1}
+
+
+def collected(cli, env, steps=300):
+    cli("collect", "--policy", "random", "--env", env, "--steps", steps, "--out", "log.h5")
+    return "log.h5"
+
+
+def last_state(out):
+    states = [tensors.load(path) for path in Path(out).glob("store/runs/*/state.safetensors")]
+    return max(states, key=lambda each: each[1]["step"])[0]
+
+
+@pytest.mark.parametrize("data", ["continuous", "discrete"])
+@pytest.mark.parametrize(
+    ("online", "alphas"),
+    [
+        ({}, [2.5, 2.5, 2.5, 2.5]),
+        ({"alpha": 0}, [0, 0, 0, 0]),
+        ({"alpha": 4}, [4, 4, 4, 4]),
+        ({"alpha_decay": 0, "alpha_decay_every": 50}, [2.5, 2.5, 0, 0]),
+        ({"alpha_decay": 0.5, "alpha_decay_every": 50}, [2.5, 2.5, 1.25, 2.5 / 8]),
+        ({"alpha_decay": 0.99, "alpha_decay_every": 10}, [2.5 * 0.99**n for n in (0, 4, 5, 15)]),
+    ],
+)
+def test_alpha_after_the_switch(data, online, alphas):
+    settings = {"alpha": 2.5, "online": {"after": 1000, **online}, "action_samples": 1}
+    learner = make_learner("cql", random_dataset(data), [1], **settings)
+    for since, alpha in zip([0, 49, 50, 150], alphas, strict=True):
+        learner.step = 1000 + since
+        learner.advance()
+        found = learner.read_metrics().get("alpha", ([], []))[1]
+        assert list(map(float, found[:, 0] if len(found) else [])) == pytest.approx(
+            [alpha] * bool(alpha)
+        )
+
+
+@pytest.mark.parametrize("data", ["continuous", "discrete"])
+def test_skipping_the_penalty_is_the_same_as_weighing_it_by_zero(data):
+    skipping = make_learner("cql", random_dataset(data), [1], online={"alpha": 0})
+    weighing = make_learner("cql", random_dataset(data), [1], alpha=0)
+    for _ in range(5):
+        skipping.advance()
+        weighing.advance()
+    torch.testing.assert_close(state_of(skipping, 0), state_of(weighing, 0), rtol=1e-4, atol=1e-6)
+
+
+def test_a_multiplier_can_be_tuned_online_only(cli):
+    settings = {"online": {"after": 20, "warmup": 5, "target_gap": -5}, "alpha_lr": 0.01, **SMALL}
+    stitchrl.train(collected(cli, "Pendulum-v1"), "cql", 1, 40, env="Pendulum-v1", **settings)
+    state = last_state("trained")
+    assert (state["critic_optimiser.steps"], state["multiplier_optimiser.steps"]) == (35, 15)
+    assert state["log_multiplier"] == pytest.approx(0.15, rel=0.1)
+
+
+def test_epsilon_falls_linearly_from_the_switch():
+    online = {"after": 500, "epsilon": {"start": 0.8, "end": 0.2, "steps": 100}}
+    agent = make_learner("dqn", random_dataset("discrete"), [1], online=online).agent
+    observations = torch.zeros(1, 20_000, 5)
+    greedy = agent.policy.best(observations)
+    shares = [
+        (agent.explore(observations, step) != greedy).float().mean() for step in (500, 550, 900)
+    ]
+    assert shares == pytest.approx([0.75 * epsilon for epsilon in (0.8, 0.5, 0.2)], abs=0.015)
+
+
+def test_update_every_counts_environment_steps():
+    online = {"warmup": 20, "update_every": 4}
+    trained = stitchrl.train(agent="dqn", steps=100, env="CartPole-v1", online=online, **SMALL)
+    assert last_state("trained")["critic_optimiser.steps"] == 20
+    assert pd.read_csv(trained.scores)["step"].max() == 100
+
+
+@pytest.mark.parametrize(("clipped", "reward"), [(False, -16), (True, -1)])
+def test_online_rewards_are_clipped_where_the_datasets_were(cli, monkeypatch, clipped, reward):
+    dataset = stitchrl.load_dataset(collected(cli, "Pendulum-v1"), "Pendulum-v1")
+    run, lowest = Loop.run, []
+    monkeypatch.setattr(
+        Loop,
+        "run",
+        lambda loop, *more: (run(loop, *more), lowest.append(loop.learner.replay.rewards.min())),
+    )
+    online = {"after": 1, "warmup": 1000}
+    stitchrl.train(
+        replace(dataset, rewards_clipped=clipped),
+        "sac",
+        1,
+        400,
+        env="Pendulum-v1",
+        online=online,
+        **SMALL,
+    )
+    assert lowest[1] == pytest.approx(reward, rel=0.5)
+
+
+SCHEDULE = {"alpha_decay": 0.5, "alpha_decay_every": 15}
+RESUMED = {
+    "MuJoCo": ("stitchrl/Hopper-v2", {"ssl": "spr", "augment": "amplitude", "action_samples": 1}),
+    "toy images": ("toy_envs:Lights-v0", {"ssl": "curl", "target_every": 7}),
+    "Pong": (
+        "ALE/Pong-v5",
+        {"quantiles": 3, "batch_size": 2, "env_options": {"max_episode_steps": 33, "noop_max": 30}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RESUMED)
+def test_fine_tuning_resumes_to_the_same_bytes(cli, monkeypatch, name):
+    """In mid-episode, with a buffer that has wrapped and a schedule under way."""
+    env, own = RESUMED[name]
+    if name == "Pong":
+        pytest.importorskip("ale_py")
+    data = collected(cli, env, 60)
+    online = {"after": 4, "warmup": 10, "buffer_size": 25, "update_every": 2, **SCHEDULE}
+    settings = SMALL | {"online": online, "snapshot_every": 25, "env": env} | own
+    stitchrl.train(data, "cql", 1, 75, "whole", **settings)
+
+    run = Loop.run
+
+    def interrupt(step):
+        if step == 50:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Loop, "run", lambda loop, _: run(loop, interrupt))
+        stitchrl.train(data, "cql", 1, 75, "cut", **settings)
+    resumed_at = []
+    monkeypatch.setattr(
+        Loop, "run", lambda loop, more: (resumed_at.append(loop.learner.step), run(loop, more))
+    )
+    stitchrl.train(data, "cql", 1, 75, "cut", **settings)
+    assert resumed_at == [50]
+    torch.testing.assert_close(last_state("cut"), last_state("whole"), rtol=0, atol=0)
+    for file in ("1/log.csv", "scores.csv"):
+        assert Path("cut", file).read_text() == Path("whole", file).read_text()
+
+
+@pytest.mark.parametrize(
+    ("env", "agent", "setting", "message"),
+    [
+        (
+            "Pendulum-v1",
+            "sac",
+            "online.epsilon.end=0.1",
+            "'online.epsilon' is for discrete actions",
+        ),
+        ("Pendulum-v1", "bc", "evaluate.epsilon=0.1", "'evaluate.epsilon' is for discrete actions"),
+        ("Pendulum-v1", "cql", "quantiles=5", "'quantiles' and 'target_every' are for discrete"),
+        ("Pendulum-v1", "dqn", "steps=5", "Agents that fit: random, bc, sac, cql, td3bc."),
+        ("Pendulum-v1", "bc", "augment=shift", "'shift' is for images"),
+        ("toy_envs:Lights-v0", "bc", "augment=gaussian", "For images use crop, shift or cutout"),
+        ("Pendulum-v1", "bc", "augment={kind: gaussian, k_aug: 2}", "this agent has no TD target"),
+        ("Pendulum-v1", "sac", "augment={kind: gaussian, no_c_aug: true}", "has no penalty"),
+        ("Pendulum-v1", "sac", "augment={kind: amplitude, sigma: 2}", "'sigma' is for the kind"),
+        ("Pendulum-v1", "sac", "ssl=sprr", "Did you mean 'spr'?"),
+        ("Pendulum-v1", "sac", "ssl={kind: spr, pretrain_steps: 5}", "only sgi has a pre-training"),
+        ("Pendulum-v1", "sac", "online.alpha=0", "unknown key 'alpha'"),
+        ("Pendulum-v1", "cql", "online.alpha_decay=0.5", "'alpha_decay_every' together"),
+    ],
+)
+def test_a_combination_without_meaning_is_refused(cli, env, agent, setting, message):
+    words = "--data", collected(cli, env, 30), "--env", env, "--agent", agent, "--set", setting
+    assert message in cli.refuses("train", *words, "--out", "out")
+    assert not Path("out").exists()
+
+
+def test_evaluation_with_epsilon(cli):
+    env = "toy_envs:Lights-v0"
+    settings = SMALL | {"discount": 0.5, "critic_lr": 1e-3, "batch_size": 16}
+    [policy] = stitchrl.train(
+        collected(cli, env, 1000), "dqn", 1, 100, **settings
+    ).policies.values()
+    values = [
+        json.loads(
+            cli(
+                "evaluate", policy, "--env", env, "--episodes", 50, "--epsilon", epsilon, "--json"
+            ).out
+        )["value"]
+        for epsilon in (0, 0.5)
+    ]
+    assert values == pytest.approx([10, 7.5], abs=0.5)

@@ -3,8 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 from packs import make_learner, random_dataset
 
+from stitchrl.agents.dqn import quantile_loss
 from stitchrl.nets.optim import Adam
 
 d3rlpy = pytest.importorskip("d3rlpy")
@@ -233,6 +236,23 @@ def test_q_networks(name, quantiles, monkeypatch):
     for step in range(5):
         ours, theirs = twin.update(step, dict, monkeypatch)
         assert_relative(ours["td_loss"] + ours.get("penalty", 0), theirs["loss"])
+
+
+@given(st.integers(1, 200), st.sampled_from([0, 0.01, 1, 30]), st.sampled_from([0, -5, 1e4]))
+def test_the_quantile_loss_against_all_pairs(count, spread, centre):
+    generator = torch.Generator().manual_seed(count)
+    theta, y = centre + spread * torch.randn(2, 2, 3, count, generator=generator)
+    y[:, 0] = theta[:, 0, :1] + 1  # as on a terminal, and on the edge of Huber's two parts
+    theta.requires_grad_()
+    u = y[..., None, :] - theta[..., :, None]
+    tau = ((torch.arange(count) + 0.5) / count)[:, None]
+    huber = torch.where(u.abs() < 1, u.square() / 2, u.abs() - 0.5)
+    plain, ours = (
+        ((tau - (u < 0).float()).abs() * huber).mean(3).sum(2).mean(1),
+        quantile_loss(theta, y),
+    )
+    assert_relative(ours.detach(), plain.detach())
+    assert_relative(*(torch.autograd.grad(loss.sum(), theta)[0] for loss in (ours, plain)))
 
 
 def test_td3bc(monkeypatch):

@@ -30,7 +30,8 @@ class Policy:
         self.observation_space = architecture.observations
         self.action_space = architecture.actions
         self.members = len(state["mean"])
-        self.network = PolicyNetwork([torch.Generator()] * self.members, architecture)
+        generators, mean_image = [torch.Generator()] * self.members, state["mean"].shape[-1] > 1
+        self.network = PolicyNetwork(generators, architecture, mean_image=mean_image)
         self.network.load_state_dict(state)
         self._random = [np.random.default_rng()]
 

@@ -31,7 +31,11 @@ class Agent(nn.Module, Generic[S]):
             members.observations, members.actions, head, self.settings.hidden
         )
         self.policy = PolicyNetwork(
-            members.generators("policy"), architecture, self.settings.precision, quantiles
+            members.generators("policy"),
+            architecture,
+            self.settings.precision,
+            quantiles,
+            mean_image=self.settings.observation_scaling == "mean_image",
         ).to(members.device)
         augments = [own.augment for own in members.settings if own.augment]
         self.augmenter = Augmenter(augments, noise, self.policy.scale) if augments else None

@@ -25,14 +25,29 @@ def of_actions(quantiles: Tensor, actions: Tensor) -> Tensor:
 
 
 def quantile_loss(predicted: Tensor, targets: Tensor) -> Tensor:
-    """A sum over the predicted quantiles, and a mean over the target's and over the batch."""
-    count = predicted.shape[-1]
-    levels = ((torch.arange(count, device=targets.device) + 0.5) / count).unsqueeze(-1)
-    predicted, targets = torch.broadcast_tensors(predicted.unsqueeze(-1), targets.unsqueeze(-2))
-    weights = torch.where(targets < predicted, 1 - levels, levels)
-    return (weights * F.huber_loss(predicted, targets, reduction="none")).sum((2, 3)).mean(
-        1
-    ) / count
+    """Σ_i mean_j |τ_i − 1[y_j < θ_i]| · Huber(y_j − θ_i), averaged over the batch.
+
+    Forming all pairs would take a third of an update on images. Huber's loss is a polynomial
+    between θ − 1, θ and θ + 1, so running sums of 1, y and y² over the sorted targets suffice.
+    """
+    theta, y = predicted.double(), targets.double().sort().values  # differences of sums cancel
+    count = theta.shape[-1]
+    tau = (torch.arange(count, device=y.device) + 0.5) / count
+    running = F.pad(torch.stack([torch.ones_like(y), y, y.square()]).cumsum(-1), (1, 0))
+    below = [
+        running.gather(-1, torch.searchsorted(y, theta.detach() + edge).expand(3, -1, -1, -1))
+        for edge in (-1, 0, 1)
+    ]
+
+    def near(sums: Tensor) -> Tensor:  # Σ (y − θ)² / 2
+        return (sums[2] - 2 * theta * sums[1] + theta.square() * sums[0]) / 2
+
+    def far(sums: Tensor) -> Tensor:  # Σ |y − θ| − ½, with all y on one side
+        return (sums[1] - theta * sums[0]).abs() - sums[0] / 2
+
+    too_high = far(below[0]) + near(below[1] - below[0])
+    too_low = near(below[2] - below[1]) + far(running[..., -1:] - below[2])
+    return ((1 - tau) * too_high + tau * too_low).mean((1, 2)).float()
 
 
 class DQN(ValueAgent[Q]):

@@ -65,7 +65,7 @@ class Settings(Section):
     snapshot_every: int | None = setting(None, ge=1)  # a tenth of `steps` when unset
     batch_size: int = setting(256, ge=1, le=2**16)
     hidden: tuple[int, ...] = setting((256, 256), min_length=1, max_length=64)
-    observation_scaling: Literal["standard", "none"] = "standard"
+    observation_scaling: Literal["standard", "mean_image", "none"] = "standard"
     observation_epsilon: float = setting(0.0, ge=0)  # added to each standard deviation
     precision: Literal["fp32", "bf16"] = "fp32"
     adam_epsilon: float | None = setting(None, gt=0)  # 1e-8 when unset

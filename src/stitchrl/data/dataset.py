@@ -25,6 +25,7 @@ ARRAYS = (
     "finished",
 )
 UNKNOWN = -1
+IMAGE_SAMPLE = 5000  # frames
 
 
 def row_blocks(array: np.ndarray, size: int = 2**22) -> list[slice]:
@@ -97,6 +98,13 @@ class Dataset:
         std = np.sqrt(squares / len(self))
         # Variation at the level of float32 rounding is not signal.
         return mean, np.where(std > 1e-7 * np.abs(mean), std, 1.0)
+
+    def image_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean stack of frames, and one standard deviation around it, from a sample."""
+        frames = self.observations[:: -(-len(self) // IMAGE_SAMPLE)]
+        mean = frames.mean(0)
+        std = np.sqrt(np.mean([np.square(frame - mean).mean() for frame in frames]))
+        return np.tile(mean, (self.observation_space.stack, 1, 1)), np.full(1, max(std, 1.0))
 
     def _spaces(self) -> dict[str, Any]:
         return {

@@ -35,6 +35,7 @@ class PolicyNetwork(nn.Module):
         architecture: Architecture,
         precision: str = "fp32",
         quantiles: int = 1,
+        mean_image: bool = False,
     ) -> None:
         super().__init__()
         self.architecture = architecture
@@ -42,7 +43,7 @@ class PolicyNetwork(nn.Module):
         self.quantiles = quantiles
         shape = architecture.observations.input_shape
         pixels = architecture.observations.pixels
-        scaling_shape = (len(generators), 1, *((1, 1, 1) if pixels else shape))
+        scaling_shape = (len(generators), 1, *((1, 1, 1) if pixels and not mean_image else shape))
         self.register_buffer("mean", torch.zeros(scaling_shape))
         self.register_buffer("std", torch.full(scaling_shape, 255.0 if pixels else 1.0))
         if self.head != "uniform":
@@ -52,7 +53,7 @@ class PolicyNetwork(nn.Module):
             self.net = MLP(generators, [inputs, *architecture.hidden, outputs], precision)
 
     def scale(self, raw_observations: Tensor) -> Tensor:
-        return (raw_observations - self.mean) / self.std
+        return (raw_observations - self.mean).div_(self.std)
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.encoder:

@@ -38,9 +38,10 @@ class Learner:
         self._unread: list[tuple[int, int]] = []  # steps and their ticks
 
     def fit_scaling(self, dataset: Dataset) -> None:
-        if self.settings.observation_scaling == "none" or dataset.observation_space.pixels:
+        scaling, pixels = self.settings.observation_scaling, dataset.observation_space.pixels
+        if scaling == "none" or (pixels and scaling == "standard"):
             return
-        mean, std = dataset.observation_moments()
+        mean, std = dataset.image_moments() if pixels else dataset.observation_moments()
         self.agent.policy.mean.copy_(torch.from_numpy(mean))
         self.agent.policy.std.copy_(torch.from_numpy(std + self.settings.observation_epsilon))
 

@@ -272,8 +272,8 @@ def test_a_method_that_does_not_fit_the_actions_is_refused_when_the_study_is_rea
         "name: s\ntasks: {t: {data: log.npz}}\nmethods: {M: {agent: td3bc}}"
     )
     assert (
-        "discrete actions, which the agent 'td3bc' does not take. Agents that fit: random, bc."
-        in cli.refuses("plan", "s.yaml")
+        "discrete actions, which the agent 'td3bc' does not take. "
+        "Agents that fit: random, bc, dqn, cql." in cli.refuses("plan", "s.yaml")
     )
 
 

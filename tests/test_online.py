@@ -11,6 +11,7 @@ from packs import make_learner, random_dataset, state_of
 
 import stitchrl
 from stitchrl.training import tensors
+from stitchrl.training.capture import warm_up
 from stitchrl.training.loop import Loop
 
 SMALL = {"hidden": [16], "batch_size": 8, "episodes": 1}
@@ -108,6 +109,18 @@ def test_online_rewards_are_clipped_where_the_datasets_were(cli, monkeypatch, cl
     assert lowest[1] == pytest.approx(reward, rel=0.5)
 
 
+@pytest.mark.parametrize("env", ["Pendulum-v1", "toy_envs:Lights-v0"])
+def test_the_warm_up_before_a_capture_works_on_an_empty_buffer_and_leaves_no_trace(
+    env, monkeypatch
+):
+    settings = {"online": {"warmup": 5, "alpha": 0}, "ssl": "spr", "env": env, **SMALL}
+    stitchrl.train(None, "cql", 1, 20, "plain", **settings)
+    run = Loop.run
+    monkeypatch.setattr(Loop, "run", lambda loop, more: (warm_up(loop.learner), run(loop, more)))
+    stitchrl.train(None, "cql", 1, 20, "warmed", **settings)
+    torch.testing.assert_close(last_state("warmed"), last_state("plain"), rtol=0, atol=0)
+
+
 SCHEDULE = {"alpha_decay": 0.5, "alpha_decay_every": 15}
 RESUMED = {
     "MuJoCo": ("stitchrl/Hopper-v2", {"ssl": "spr", "augment": "amplitude", "action_samples": 1}),
@@ -161,6 +174,7 @@ def test_fine_tuning_resumes_to_the_same_bytes(cli, monkeypatch, name):
         ),
         ("Pendulum-v1", "bc", "evaluate.epsilon=0.1", "'evaluate.epsilon' is for discrete actions"),
         ("Pendulum-v1", "cql", "quantiles=5", "'quantiles' and 'target_every' are for discrete"),
+        ("CartPole-v1", "cql", "critics=5", "it has one Q network"),
         ("Pendulum-v1", "dqn", "steps=5", "Agents that fit: random, bc, sac, cql, td3bc."),
         ("Pendulum-v1", "bc", "augment=shift", "'shift' is for images"),
         ("toy_envs:Lights-v0", "bc", "augment=gaussian", "For images use crop, shift or cutout"),

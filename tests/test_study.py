@@ -66,6 +66,8 @@ def test_ids_stay_what_stored_runs_are_named(ids):
         "d5aa6a38908c13c8",
         "de36abc4b94e1975",
     ]
+    plan = read_study(write())
+    assert plan.scoring_of(plan.runs[0]) == "530a20125be1737d"
 
 
 @pytest.mark.parametrize(
@@ -180,7 +182,7 @@ def test_labels_stay_as_typed(ids):
             "v2: {env: Hoper-v4}",
             "unknown environment 'Hoper-v4'. Did you mean 'Hopper-v4'?",
         ),
-        ("v2: {}", "v2: {env: CartPole-v1}", "Agents that fit: random, bc."),
+        ("v2: {}", "v2: {env: CartPole-v1}", "Agents that fit: random, bc, dqn, cql."),
         ("v2: {}", "v2: {data: hopper-medium-local}", "give other data a name of its own"),
         ("v2: {}", "v2: {size: 10}", "'size' is for the collected"),
         ("walker2d-medium-v2:", "mine: {data: no.csv}", "no.csv: there is no such file"),

@@ -170,7 +170,7 @@ class QNetworkSettings(ValueSettings):
     """For discrete actions."""
 
     quantiles: int | None = setting(None, ge=1, le=1000)
-    target_every: int | None = setting(None, ge=1)  # updates between copies, in place of `tau`
+    target_every: int | None = duration(None, ge=1)  # updates between copies, in place of `tau`
 
     def double_q(self) -> bool:
         return True
@@ -222,6 +222,12 @@ class CQLSettings(SACSettings, QNetworkSettings):
     target_gap: float | None = per_member(None)  # when set, a multiplier on alpha is tuned
     alpha_lr: float = setting(1e-4, gt=0)  # of that multiplier
     online: ConservativeOnline | None = None
+
+    def misfit(self, actions: str, pixels: bool) -> str | None:
+        spares_actor = self.augment and self.augment.critic_only
+        if actions == "discrete" and (spares_actor or self.critics > CQLSettings.critics):
+            return "it has one Q network here, so 'critics' and 'critic_only' do not apply"
+        return super().misfit(actions, pixels)
 
 
 @dataclass(frozen=True, kw_only=True)

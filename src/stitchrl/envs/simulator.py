@@ -125,7 +125,7 @@ class Simulator:
     def try_a_step(self) -> None:
         """Some wrong options show only in play, which would otherwise come after the training."""
         try:
-            self.reset(0)
+            self.reset(None)  # a seed would make Atari load its game again
             self.step(np.asarray(self.env.action_space.sample()))
         except (TypeError, ValueError) as error:
             raise InputError(
@@ -148,7 +148,7 @@ class Simulator:
             return channels_first(np.array(observation)[None])[0]
         return np.array(observation, dtype=np.float32, ndmin=1)
 
-    def reset(self, seed: int) -> np.ndarray:
+    def reset(self, seed: int | None) -> np.ndarray:
         self.latest = self._convert(self.env.reset(seed=seed)[0])
         self._stacked = np.zeros_like(np.concatenate([self.latest] * self.observation_space.stack))
         return self._push()

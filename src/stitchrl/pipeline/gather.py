@@ -73,9 +73,10 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
         used = dict(record["versions"])
         pruned = False
         if scoring := plan.scoring_of(run):
-            scores = read_record(store.scores(run.id, scoring))
-            used |= scores["versions"]
-            pruned = len(scores["returns"]) < len(record["snapshots"])
+            for phase in plan.scored_phases(run):
+                scores = read_record(store.scores(phase, scoring))
+                used |= scores["versions"]
+                pruned |= len(scores["returns"]) < len(store.record(phase)["snapshots"])
         for package, version in used.items():
             versions.setdefault(package, set()).add(version)
         devices.add(record["device"])
@@ -96,6 +97,7 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
         "baseline": plan.baseline,
         "evaluation": to_json(plan.evaluation),
         "shorten": plan.shorten,
+        "local": plan.local,
         "left_out": plan.left_out,
         "layouts": to_json(plan.layouts),
         "tasks": {name: _describe_task(plan, store, name) for name in plan.tasks},

@@ -36,7 +36,7 @@ class Store:
 
     def prune(self, phase: str, keep: int) -> None:
         """Delete all but `keep` evenly spaced snapshots, of which one is the last."""
-        steps = self.record(phase)["snapshots"]
+        steps = self.snapshots(phase)
         if len(steps) > keep:
             wanted = (steps[-1] * index / keep for index in range(1, keep + 1))
             kept = {min(steps, key=lambda step: abs(step - at)) for at in wanted}

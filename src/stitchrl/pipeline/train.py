@@ -54,7 +54,9 @@ def _groups(store: Store, pack: Pack) -> list[list[str]]:
 
 def _explain_fresh_start(store: Store, plan: Plan, pack: Pack, now: dict[str, Any]) -> None:
     for folder, record in _interrupted(store):
-        if record["title"] == str(pack) and not set(record["phases"]) <= set(plan.phases):
+        if now in record["phases"].values() and (folder / "checkpoint.safetensors").exists():
+            say(f"{pack}: starting afresh, because {folder} is of other data, runs or versions.")
+        elif record["title"] == str(pack) and not set(record["phases"]) <= set(plan.phases):
             before = next(iter(record["phases"].values()))
             changed = [k for k in ("agent", "version", "data", "env") if before[k] != now[k]]
             changed += [k for k, v in now["settings"].items() if before["settings"].get(k) != v]

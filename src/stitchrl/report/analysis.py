@@ -67,10 +67,6 @@ class Analysis:
     def score_name(self) -> str:
         return "Normalised score" if self.normalised_tasks else "Return"
 
-    def normalise(self, task: str, returns: np.ndarray) -> np.ndarray:
-        reference = self.references[task]
-        return 100 * (returns - reference.random) / (reference.expert - reference.random)
-
     @cached_property
     def runs(self) -> pd.DataFrame:
         """Each run's last step, the step that its siblings reached, and whether it got there."""
@@ -113,7 +109,7 @@ class Analysis:
             # Sorted, so that the resampling does not depend on the order of the table's rows.
             for task in sorted(self.normalised_tasks or self.tasks):
                 if (returns := found.get((method, task))) is not None:
-                    scores = self.normalise(task, returns) if self.normalised_tasks else returns
+                    scores = self.references[task].score(returns) if self.references else returns
                     samples.setdefault(method, {})[task] = np.sort(scores)
         return samples
 

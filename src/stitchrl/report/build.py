@@ -113,7 +113,10 @@ def _study_tables(
     found = [*tables.result_tables(analysis), *datasets]
     for name, declared in layout.tables.items():
         if declared.show == "datasets":
-            found += [replace(table, name=name, numbered=True) for table in datasets]
+            found += [
+                replace(table, name=name, caption=declared.introduce(table.caption), numbered=True)
+                for table in datasets
+            ]
         elif analysis.methods:
             found.append(declared_table(name, declared, analysis.moments))
     if layout.published and analysis.methods:

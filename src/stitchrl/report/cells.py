@@ -46,17 +46,24 @@ class Cells:
             t: Reference(random=low, expert=high) for t, (low, high) in pairs.items() if high > low
         }
 
+    @cached_property
     def normalised(self) -> pd.DataFrame:
-        rows = self.rows[self.rows["task"].isin(self.references)]
-        random = rows["task"].map({t: own.random for t, own in self.references.items()})
-        span = rows["task"].map({t: own.expert - own.random for t, own in self.references.items()})
-        return rows.assign(
-            mean=100 * (rows["mean"] - random) / span, std=100 * rows["std"] / span.abs()
-        )
+        rows = self.rows[self.rows["task"].isin(self.references)].copy()
+        for task, reference in self.references.items():
+            own = rows["task"] == task
+            rows.loc[own, "mean"] = reference.score(rows["mean"])
+            rows.loc[own, "std"] = reference.score(reference.random + rows["std"]).abs()
+        return rows
+
+    def mean_scores(self, methods: Sequence[str]) -> pd.Series:
+        """Over the tasks that can be normalised; missing where a method lacks one of them."""
+        scores = self.normalised.pivot(index="method", columns="task", values="mean")
+        scores = scores.reindex(index=methods, columns=list(self.references)).astype(float)
+        return scores.mean(axis=1, skipna=False)
 
 
 def published_rows(layout: Layout) -> pd.DataFrame:
-    rows = pd.DataFrame(list(map(vars, layout.published))).astype({"std": float})
+    rows = pd.DataFrame(list(map(vars, layout.published))).astype({"mean": float, "std": float})
     return rows.assign(final=rows.groupby(CELL)["step"].transform("max"))
 
 

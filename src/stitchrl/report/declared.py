@@ -26,9 +26,8 @@ def _numbers(declared: DeclaredTable, cells: Cells) -> pd.DataFrame:
     rows = cells.rows[cells.rows["method"].isin(declared.methods)]
     order = {name: index for index, name in enumerate(declared.methods)}
     if declared.show != "returns":
-        rows = rows.assign(score=cells.normalised()["mean"])
-        scores = rows.pivot(index="method", columns="task", values="score")
-        overall = scores.reindex(columns=list(cells.references)).mean(axis=1, skipna=False)
+        rows = rows.assign(score=cells.normalised["mean"])
+        overall = cells.mean_scores(declared.methods)
         steps = rows.groupby("method")["step"].max()
         means = pd.DataFrame({"task": MEAN, "step": steps, "score": overall})
         rows = pd.concat([rows, means.rename_axis("method").reset_index()])
@@ -48,13 +47,17 @@ def declared_table(name: str, declared: DeclaredTable, moments: Mapping[str, Cel
     for normalised in scales:
         for when in declared.at:
             cells = moments[when]
-            rows, best = score_block(cells, declared.methods, tasks, normalised, not normalised)
+            methods = declared.methods
+            if normalised and declared.show == "both" and cells.anchors:  # always 0 and 100
+                methods = tuple(m for m in methods if m not in vars(cells.anchors).values())
+            rows, best = score_block(cells, methods, tasks, normalised, not normalised)
             steps = steps_of(cells.rows[cells.rows["method"].isin(declared.methods)])
             heading = f"{'Normalised score' if normalised else 'Return'} at {MOMENTS[when]}{steps}"
             rows = [[declared.caption_of(label), *rest] for label, *rest in rows]
-            table.add_block(heading, rows, best)
+            if rows:
+                table.add_block(heading, rows, best)
 
-    sentences = [declared.title.rstrip(".") + "."] if declared.title else []
+    sentences = []
     if False in scales:
         sentences.append("Returns are the mean ± standard deviation over seeds.")
     if True in scales and (anchors := moments["final"].anchors):
@@ -63,7 +66,7 @@ def declared_table(name: str, declared: DeclaredTable, moments: Mapping[str, Cel
         )
     if True in scales and any(len(moments[when].references) < len(tasks) for when in declared.at):
         sentences.append("A task that has no scale is left out of the mean.")
-    table.caption = " ".join(sentences)
+    table.caption = declared.introduce(" ".join(sentences))
     return table
 
 
@@ -92,7 +95,7 @@ def beside_published(
     caption = (
         f"Our returns beside those published in {layout.source}: mean ± standard deviation over "
         "seeds. The difference is ours minus theirs, in units of seed noise: the root mean square "
-        "of the two standard deviations."
+        "of the two standard deviations, or the only one that is known."
     )
     header = ["Method", "Step", "Ours", "Published step", "Published", "Difference"]
     table = Table("beside_published", caption, header, [], numbers)

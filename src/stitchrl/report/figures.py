@@ -258,8 +258,7 @@ def _declared(analysis: Analysis, context: Context, name: str, declared: Declare
         if declared.show == "curves"
         else painter.intervals(over, declared.improvement_of)
     )
-    title = f"{declared.title.rstrip('.')}. " if declared.title else ""
-    return replace(drawn, name=name, caption=title + drawn.caption, numbered=True)
+    return replace(drawn, name=name, caption=declared.introduce(drawn.caption), numbered=True)
 
 
 def draw_figures(

@@ -53,7 +53,10 @@ def to_latex(table: Table) -> str:
                 line([rf"\multicolumn{{{len(cells)}}}{{l}}{{{heading}}}"])
             ]
         body.append(line(cells))
-    own_number = [rf"\renewcommand{{\thetable}}{{{latex_text(table.name)}}}", r"\footnotesize"]
+    own_number = [
+        rf"\renewcommand{{\thetable}}{{{latex_text(table.name)}}}",
+        r"\footnotesize\setlength{\tabcolsep}{3pt}",
+    ]
     return "\n".join(
         [
             r"\begin{table}",

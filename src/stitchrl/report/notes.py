@@ -6,7 +6,7 @@ from stitchrl.report.page import Study
 def trial_stamp(study: Study) -> str:
     """Empty unless the study was shortened or its data swapped."""
     parts = [f"shortened to {100 * study['shorten']:g}% of the steps"] if study["shorten"] else []
-    if any(task["stands_for"] for task in study["tasks"].values()):
+    if study["local"]:
         parts.append("on local stand-ins for the data")
     return f"A trial: {', '.join(parts)}." if parts else ""
 

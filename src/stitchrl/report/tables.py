@@ -84,7 +84,7 @@ def score_block(
     cells: Cells, methods: Sequence[str], tasks: Sequence[str], normalised: bool, with_spread: bool
 ) -> tuple[list[list[str]], set[tuple[int, int]]]:
     """A row of text for each method, and the places of the highest means."""
-    numbers = cells.normalised() if normalised else cells.rows
+    numbers = cells.normalised if normalised else cells.rows
     numbers = numbers[numbers["method"].isin(methods)]
     means = numbers.pivot(index="method", columns="task", values="mean")
     means = means.reindex(index=methods, columns=tasks).astype(float)
@@ -97,7 +97,7 @@ def score_block(
         ) + (f" ({cell.runs} of {cell.of})" if short else "")
     rows = [[m, *(text.get((m, task), NONE) for task in tasks)] for m in methods]
     if normalised:
-        overall = means[list(cells.references)].mean(axis=1, skipna=False)
+        overall = cells.mean_scores(methods)
         means = pd.concat([means, overall], axis=1)
         for row, value in zip(rows, overall, strict=True):
             row.append(number(value, 1))
@@ -107,7 +107,7 @@ def score_block(
 def scores_table(analysis: Analysis, when: str, normalised: bool) -> Table:
     cells = analysis.moments[when]
     tasks = list(cells.references) if normalised else analysis.tasks
-    numbers = cells.normalised() if normalised else cells.rows
+    numbers = cells.normalised if normalised else cells.rows
     rows, best = score_block(cells, analysis.methods, tasks, normalised, with_spread=True)
     header = ["Method", *tasks, *["Mean"] * normalised]
     caption = (

@@ -15,7 +15,7 @@ from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError, about
 from stitchrl.study.document import Document
 from stitchrl.study.inherit import block
-from stitchrl.study.layout import Layout, read_layout
+from stitchrl.study.layout import Layout, check_one_line, read_layout
 from stitchrl.study.methods import check_shared_keys, resolve_method
 from stitchrl.study.phases import chain_of
 from stitchrl.study.plan import Pack, Plan, Run, Task
@@ -76,15 +76,17 @@ def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = Non
             agent, settings, evaluation = resolve_method(study, label, task.stands_for or name)
             if study.shorten:
                 settings, evaluation = shortened(settings, evaluation, study.shorten)
+            structures: list[str] = []  # the same for every seed
             for seed in study.seeds:
                 with at("methods", label), about(f"on '{name}'"):
                     chain = chain_of(agent, settings, seed, task)
                 ids = tuple(phase.id for phase in chain)
                 runs.append(Run(label, name, seed, settings.steps, ids, evaluation))
+                structures = structures or [phase.structure() for phase in chain]
                 for depth, phase in enumerate(chain):
                     if phase.id not in phases:
                         phases[phase.id] = phase
-                        key = (depth, phase.structure(), settings.device, settings.threads)
+                        key = (depth, structures[depth], settings.device, settings.threads)
                         groups[key][phase.id] = label, name
 
     check_shared_keys(study, {phase.agent for phase in phases.values()})
@@ -99,10 +101,7 @@ def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = Non
             pack = Pack(group[own[0]][1], methods, own, device, threads)
             packs[pack.id] = pack
     return Plan(
-        # A trial's results never take the place of the real ones.
-        study.name
-        + "-local" * any(t.stands_for for t in tasks.values())
-        + "-shortened" * bool(study.shorten),
+        study.name,
         tasks,
         tuple(runs),
         phases,
@@ -123,6 +122,7 @@ def _layout(study: StudyFile, tasks: dict[str, Task], folders: tuple[Path, ...])
         return layout
     from stitchrl.report.published import read_published
 
+    check_one_line(published.source, ("published", "source"))
     with at("published", "file"):
         path = existing(published.file, folders) or Path(published.file)
         scores = read_published(path, layout, published.decimal)
@@ -151,17 +151,16 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
         raise SettingError((), f"it has more runs than the limit of {limits.STUDY_RUNS:,}.")
     for section in ("methods", "tasks"):
         for label in getattr(study, section):
-            if not label or label != label.strip() or not label.isprintable():
-                problem = "a name must be one line, with no space at either end."
-                raise SettingError((section, label), problem)
+            check_one_line(label, (section, label))
     entries = study.tasks if isinstance(study.tasks, dict) else dict.fromkeys(study.tasks)
     tasks: dict[str, Task] = {}
-    left_out = []
+    left_out, local = [], False
     for name, values in entries.items():
         place: Place = ("tasks", name)
         with at(*place):
             entry = validate(TaskEntry, block(values, place), place)
             swapped = localised(name, entry, study.local) if study.local else (name, entry)
+            local |= swapped != (name, entry)
             if not swapped or (swapped[0] != name and swapped[0] in (*tasks, *entries)):
                 left_out.append(name)
                 continue
@@ -170,7 +169,10 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
     if not tasks:
         names = ", ".join(name for name in catalog.catalog() if name.endswith("-local"))
         raise SettingError(("local",), f"no task has a local stand-in. There are: {names}.")
-    return replace(expand(study, tasks, _layout(study, tasks, folders)), left_out=tuple(left_out))
+    plan = expand(study, tasks, _layout(study, tasks, folders))
+    # A trial's results never take the place of the real ones.
+    name = study.name + "-local" * local + "-shortened" * bool(study.shorten)
+    return replace(plan, name=name, local=local, left_out=tuple(left_out))
 
 
 def read_study(

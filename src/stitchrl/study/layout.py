@@ -33,6 +33,9 @@ class Exhibit(Section):
     methods: tuple[str, ...] = setting(("*",), min_length=1)
     captions: dict[str, str] | None = None  # label: what to call it here
 
+    def introduce(self, caption: str) -> str:
+        return f"{self.title.rstrip('.')}. {caption}" if self.title else caption
+
     def caption_of(self, label: str) -> str:
         return (self.captions or {}).get(label, label)
 
@@ -86,6 +89,11 @@ def check_label(label: str | None, labels: Collection[str], place: Place) -> Non
         raise SettingError(place, f"unknown method '{label}'. {suggest(label, labels)}")
 
 
+def check_one_line(text: str | None, place: Place) -> None:
+    if text is not None and (not text or text != text.strip() or not text.isprintable()):
+        raise SettingError(place, "a name must be one line, with no space at either end.")
+
+
 def _matches(pattern: str, label: str) -> bool:
     """`*` stands for any text, and nothing else is special."""
     first, *rest = pattern.split("*")
@@ -126,7 +134,9 @@ def _declared(study: StudyFile, section: str, kind: type[E]) -> dict[str, E]:
         values.pop("like", None)
         exhibit = validate(kind, values, place, also=("like",))
         methods = _select(exhibit.methods, study.methods, (*place, "methods"))
-        for label in exhibit.captions or ():
+        check_one_line(exhibit.title, (*place, "title"))
+        for label, caption in (exhibit.captions or {}).items():
+            check_one_line(caption, (*place, "captions", label))
             check_label(label, study.methods, (*place, "captions", label))
         if len({exhibit.caption_of(label) for label in methods}) < len(methods):
             raise SettingError((*place, "captions"), "two methods would have the same caption.")

@@ -31,7 +31,7 @@ def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
         yield place, block(per_task.get(task), place)
 
 
-def _spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
+def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`online: true`, `augment: shift` and `ssl: false` as the blocks that they stand for."""
     full = dict(settings)
     for key in ("online", "augment", "ssl"):
@@ -65,7 +65,7 @@ def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settin
 
     values: dict[str, Any] = {}
     for _, own in layers:
-        values = merge(values, _spelt_out(own))
+        values = merge(values, spelt_out(own))
     agent = values.pop("agent", None)
     if agent is None:
         for key in values:
@@ -84,7 +84,7 @@ def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settin
     shared = {key: value for key, value in (study.train or {}).items() if key in own_keys}
     layers.insert(0, (("train",), shared))
     try:
-        settings = validate(AGENTS[agent], merge(_spelt_out(shared), values), also=METHOD_KEYS)
+        settings = validate(AGENTS[agent], merge(spelt_out(shared), values), also=METHOD_KEYS)
     except SettingError as error:
         origin = source_of(error.place[0]) if error.place else ("methods", label)
         raise SettingError((*origin, *error.place), error.problem) from None

@@ -10,7 +10,7 @@ from stitchrl.data.source import Source
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate import settings as evaluation_settings
 from stitchrl.evaluate.settings import Evaluation
-from stitchrl.files import digest
+from stitchrl.files import digest, without_unset
 from stitchrl.study.layout import Layout
 from stitchrl.study.schema import Interval, Reference
 from stitchrl.validation import to_json, validate
@@ -104,6 +104,7 @@ class Plan:
     baseline: str | None = None
     keep_snapshots: int | None = None
     shorten: float | None = None
+    local: bool = False  # whether any task was swapped, resized or left out for that
     left_out: tuple[str, ...] = ()  # tasks that have no local stand-in
 
     @cached_property
@@ -130,7 +131,7 @@ class Plan:
     def _scoring_ids(self) -> dict[tuple[str, Evaluation], str]:
         return {
             (task, evaluation): digest(
-                [to_json(env), to_json(evaluation), evaluation_settings.VERSION]
+                [to_json(env), without_unset(to_json(evaluation)), evaluation_settings.VERSION]
             )
             for task, evaluation in {(run.task, run.evaluation) for run in self.runs}
             if (env := self.tasks[task].env)

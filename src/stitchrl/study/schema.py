@@ -19,6 +19,9 @@ class Reference(Section):
     random: float
     expert: float
 
+    def score(self, returns: Any) -> Any:
+        return 100 * (returns - self.random) / (self.expert - self.random)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Anchors(Section):

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stitchrl.data.dataset import UNKNOWN
 from stitchrl.spaces import ActionSpace, ObservationSpace
 from stitchrl.training.replay import Replay
 
@@ -58,7 +57,10 @@ class OnlineReplay(Replay):
         places = rows % self.length
         return rows - places + (places + steps) % self.length
 
-    def _write(self, number: int, **columns: np.ndarray | int) -> None:
+    def _row(self, number: int) -> Tensor:
+        return self.first_rows + number % self.length
+
+    def _write(self, number: int, **columns: Tensor | np.ndarray | int) -> None:
         for name, values in columns.items():
             table = getattr(self, name)[: len(self.rewards)]
             own = table[number % self.length :: self.length]
@@ -71,15 +73,15 @@ class OnlineReplay(Replay):
 
     def start(self, observations: np.ndarray) -> None:
         """Store what the members see now, unstacked. No action has been taken on it yet."""
-        self._write(self.added, observations=observations, next_rows=UNKNOWN, ages=0)
+        # As in a dataset, a row whose successor is not known points at itself.
+        self._write(self.added, observations=observations, next_rows=self._row(self.added), ages=0)
 
     def add(
         self, actions: np.ndarray, rewards: np.ndarray, continues: np.ndarray, ages: np.ndarray
     ) -> None:
         """Complete the transitions that `start` began. Their successors come with the next call."""
-        next_rows = self.length * np.arange(len(ages)) + (self.added + 1) % self.length
         columns = {"actions": actions, "rewards": rewards, "continues": continues, "ages": ages}
-        self._write(self.added, next_rows=next_rows, **columns)
+        self._write(self.added, next_rows=self._row(self.added + 1), **columns)
         self._count(self.added + 1)
 
     def end_episode(self, member: int, episode: int, last_observation: np.ndarray) -> bool:

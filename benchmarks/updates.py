@@ -26,12 +26,19 @@ from stitchrl.training.capture import capture
 from stitchrl.training.learner import HISTORY, Learner
 from stitchrl.training.replay import OfflineReplay
 
+DISCRETE = {"dqn": "dqn", "discrete-bc": "bc", "discrete-cql": "cql"}
+TARGET_EVERY, QUANTILES = 2000, 200  # the thesis's; the quantiles are CQL's on images only
 
-def make_arrays(observations, actions, rows=100_000):
-    random = np.random.default_rng(0)
+
+def make_arrays(agent, options):
+    random, rows = np.random.default_rng(0), 20_000 if options.pixels else 100_000
+    observations = random.standard_normal((rows, options.observations), np.float32)
+    if options.pixels:
+        observations = random.integers(256, size=(rows, 1, 84, 84), dtype=np.uint8)
+    actions = random.uniform(-1, 1, (rows, options.actions)).astype(np.float32)
     return {
-        "observations": random.standard_normal((rows, observations), np.float32),
-        "actions": random.uniform(-1, 1, (rows, actions)).astype(np.float32),
+        "observations": observations,
+        "actions": random.integers(options.actions, size=rows) if agent in DISCRETE else actions,
         "rewards": random.standard_normal(rows, np.float32),
         "terminals": np.zeros(rows, dtype=bool),
         "timeouts": np.arange(rows) % 1000 == 999,
@@ -39,8 +46,15 @@ def make_arrays(observations, actions, rows=100_000):
 
 
 def ours(agent, hidden, arrays, options, device):
-    dataset = build_dataset(Log(**arrays), DataOptions(actions=Actions(low=-1, high=1)))
-    settings = [AGENTS[agent](hidden=hidden, batch_size=options.batch)] * options.seeds
+    actions = Actions(choices=options.actions) if agent in DISCRETE else Actions(low=-1, high=1)
+    log = Log(**arrays, frame_stack=4 if options.pixels else 1)
+    dataset = build_dataset(log, DataOptions(actions=actions))
+    own = {"hidden": hidden, "batch_size": options.batch}
+    if agent in ("dqn", "discrete-cql"):
+        own["target_every"] = TARGET_EVERY
+    if agent == "discrete-cql" and options.pixels:
+        own["quantiles"] = QUANTILES
+    settings = [AGENTS[DISCRETE.get(agent, agent)](**own)] * options.seeds
     spaces = dataset.observation_space, dataset.action_space
     members = Members(settings, range(options.seeds), *spaces, device)
     learner = Learner(members, OfflineReplay(dataset, device))
@@ -62,14 +76,26 @@ def theirs(agent, hidden, arrays, options, device):
 
         encoder = d3rlpy.models.VectorEncoderFactory(list(hidden))
         shared = {"batch_size": options.batch}
+        picker, critic = None, {"target_update_interval": TARGET_EVERY}
+        if options.pixels:
+            [width] = hidden
+            encoder = d3rlpy.models.PixelEncoderFactory(feature_size=width)
+            picker = d3rlpy.dataset.FrameStackTransitionPicker(4)
+            shared["observation_scaler"] = d3rlpy.preprocessing.PixelObservationScaler()
+            if agent == "discrete-cql":
+                critic["q_func_factory"] = d3rlpy.models.QRQFunctionFactory(n_quantiles=QUANTILES)
+        one = {"encoder_factory": encoder, **shared}
         both = {"actor_encoder_factory": encoder, "critic_encoder_factory": encoder, **shared}
         config = {
-            "bc": lambda: d3rlpy.algos.BCConfig(encoder_factory=encoder, **shared),
+            "bc": lambda: d3rlpy.algos.BCConfig(**one),
+            "discrete-bc": lambda: d3rlpy.algos.DiscreteBCConfig(**one),
+            "dqn": lambda: d3rlpy.algos.DQNConfig(**one, **critic),
+            "discrete-cql": lambda: d3rlpy.algos.DiscreteCQLConfig(**one, **critic),
             "sac": lambda: d3rlpy.algos.SACConfig(**both),
             "cql": lambda: d3rlpy.algos.CQLConfig(alpha_learning_rate=0, **both),
             "td3bc": lambda: d3rlpy.algos.TD3PlusBCConfig(**both),
         }[agent]()
-        dataset = d3rlpy.dataset.MDPDataset(**arrays)
+        dataset = d3rlpy.dataset.MDPDataset(**arrays, transition_picker=picker)
         algorithm = config.create(device="cuda:0" if device.type == "cuda" else "cpu:0")
         algorithm.build_with_dataset(dataset)
     return lambda: algorithm.update(dataset.sample_transition_batch(options.batch))
@@ -90,7 +116,8 @@ def seconds_per_update(update, duration, device):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", default="bc,sac,td3bc,cql")
+    parser.add_argument("--agents", default="bc,sac,td3bc,cql,dqn,discrete-cql")
+    parser.add_argument("--pixels", action="store_true", help="Atari's, for the discrete agents")
     parser.add_argument("--hidden", default="64x64,256x256")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--batch", type=int, default=256)
@@ -104,13 +131,13 @@ def main():
 
     device = torch.device(options.device)
     torch.set_num_threads(options.threads)
-    arrays = make_arrays(options.observations, options.actions)
     with_peer = importlib.util.find_spec("d3rlpy") is not None
     hardware = torch.cuda.get_device_name() if device.type == "cuda" else cpu_name()
     print(f"{hardware}, {options.threads} thread(s), torch {torch.__version__}")
     print(f"{options.seeds} seeds, batch {options.batch}; medians of {options.rounds} rounds\n")
     print("| agent | hidden | stitchrl, ms per run | d3rlpy, ms | ratio |\n|---|---|---|---|---|")
     for agent in options.agents.split(","):
+        arrays = make_arrays(agent, options)
         for sizes in options.hidden.split(","):
             arguments = agent, tuple(map(int, sizes.split("x"))), arrays, options, device
             own, peer = ours(*arguments), theirs(*arguments) if with_peer else None

@@ -1,18 +1,19 @@
-"""Small datasets and packs for tests of the engine. They need only torch, NumPy and pydantic."""
+"""Small datasets and packs for tests of the engine. They need only torch and NumPy."""
 
 import numpy as np
 import torch
 
 from stitchrl.agents import PHASES
 from stitchrl.agents.members import Members
+from stitchrl.agents.settings import ConservativeOnline, Exploration
+from stitchrl.augment.settings import Augment
 from stitchrl.data.episodes import build_dataset
 from stitchrl.data.log import Log
 from stitchrl.data.options import Actions, DataOptions
-from stitchrl.study.inherit import merge
+from stitchrl.ssl.settings import SelfSupervision
 from stitchrl.training import tensors
 from stitchrl.training.learner import Learner
 from stitchrl.training.replay import OfflineReplay
-from stitchrl.validation import validate
 
 
 def random_dataset(kind="continuous", rows=300):
@@ -33,12 +34,27 @@ def random_dataset(kind="continuous", rows=300):
     return build_dataset(log, DataOptions(actions=actions))
 
 
+BLOCKS = {
+    "augment": Augment,
+    "ssl": SelfSupervision,
+    "online": ConservativeOnline,
+    "epsilon": Exploration,
+}
+
+
+def built(kind, values, changes):
+    def value(key):
+        if key in BLOCKS:
+            return built(BLOCKS[key], values[key], changes.get(key, {}))
+        return (values | changes)[key]
+
+    return kind(**{key: value(key) for key in values | changes})
+
+
 def make_learner(agent, dataset, seeds, each=None, device="cpu", **settings):
     """`each` gives every member's own numeric settings."""
     settings = {"hidden": (40, 24), "batch_size": 48} | settings
-    own = [
-        validate(PHASES[agent], merge(settings, numbers)) for numbers in each or [{}] * len(seeds)
-    ]
+    own = [built(PHASES[agent], settings, numbers) for numbers in each or [{}] * len(seeds)]
     device = torch.device(device)
     members = Members(own, seeds, dataset.observation_space, dataset.action_space, device)
     learner = Learner(members, OfflineReplay(dataset, device))

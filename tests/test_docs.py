@@ -32,7 +32,9 @@ def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
 
 
-@pytest.mark.parametrize(("page", "runs"), [("README.md", 9), ("docs/studies.md", 30)])
+@pytest.mark.parametrize(
+    ("page", "runs"), [("README.md", 9), ("docs/studies.md", 30), ("docs/add-ons.md", 6)]
+)
 def test_example_studies(cli, page, runs):
     Path("s.yaml").write_text(example(page, "yaml"))
     assert len(cli.json("plan", "s.yaml")["runs"]) == runs

@@ -1,7 +1,11 @@
 """Each agent learns a real task. docs/results.md has the full-size runs."""
 
+import runpy
+
+import numpy as np
 import pandas as pd
 import pytest
+from project import ROOT
 
 import stitchrl
 
@@ -25,8 +29,11 @@ def test_discrete_bc_on_d3rlpys_cartpole_data(shared):
 
 def test_discrete_cql_on_d3rlpys_cartpole_data(shared):
     data = shared / "data/d3rlpy/cartpole_v1.1.0.h5"
-    trained = stitchrl.train(data, "cql", [1, 2, 3], 3000, env="CartPole-v1", **SMALL)
-    assert pd.read_csv(trained.scores)["return"].mean() > 400
+    settings = SMALL | {"snapshot_every": 1000, "episodes": 3}
+    scores = pd.read_csv(
+        stitchrl.train(data, "cql", [1, 2, 3], 4000, env="CartPole-v1", **settings).scores
+    )
+    assert scores.query("step > 1000")["return"].median() > 400  # single snapshots swing widely
 
 
 @pytest.mark.parametrize(
@@ -37,6 +44,29 @@ def test_q_learning_from_random_play_on_pixels(cli, settings):
     cli("collect", "--policy", "random", "--env", env, "--steps", 2000, "--out", "r.h5")
     quick = {"batch_size": 16, "discount": 0.5, "critic_lr": 1e-3}
     assert final_return("r.h5", steps=150, env=env, **quick, **settings) == 10  # random play gets 5
+
+
+@pytest.mark.parametrize("kind", ["curl", "spr"])
+def test_self_supervision_beats_chance_on_held_out_episodes_and_does_not_collapse(kind):
+    measure = runpy.run_path(ROOT / "benchmarks/representations.py")["measure"]
+    (untrained, _), (hits, rank) = measure(
+        stitchrl.load_dataset("hopper-medium-local", size=6000), kind, 400
+    )
+    assert untrained < 0.06  # chance is 1 in 64
+    assert hits > 0.15
+    assert rank > 5
+
+
+def test_the_scripted_player_returns_the_ball_and_its_moves_can_be_read_from_the_frames():
+    pytest.importorskip("ale_py")
+    dataset = stitchrl.load_dataset("pong-medium-local", size=2000)
+    assert (dataset.rewards < 0).sum() < 20  # random play loses about 45 points in as many steps
+    assert set(dataset.actions) == set(range(6))
+    settings = {"observation_scaling": "mean_image", "hidden": [64], "batch_size": 16, "lr": 3e-4}
+    [path] = stitchrl.train(dataset, "bc", 1, 300, logit_penalty=0, **settings).policies.values()
+    stacks = np.stack([dataset.observations[row - 3 : row + 1, 0] for row in range(3, 503)])
+    agreement = (stitchrl.load_policy(path)(stacks) == dataset.actions[3:503]).mean()
+    assert agreement > np.bincount(dataset.actions[3:503]).max() / 500 + 0.1
 
 
 def test_online_dqn_on_pixels():

@@ -6,7 +6,7 @@ tasks:
   halfcheetah-medium-local: {size: 100000}
   hopper-medium-local: {size: 100000}
 
-train: {steps: 20000, snapshot_every: 2000, batch_size: 128, hidden: [64, 64], actor_lr: 0.001, critic_lr: 0.001}
+train: {steps: 16000, snapshot_every: 2000, batch_size: 128, hidden: [64, 64], actor_lr: 0.001, critic_lr: 0.001}
 evaluate: {episodes: 5}
 baseline: CQL
 
@@ -26,8 +26,8 @@ methods:
   SPR, Amp, half α, same, BN: {like: "Amp, half α, same", ssl: {kind: spr, normalise: batch}}
   SGI, half α, BN: {like: "CQL, half α", ssl: {kind: sgi, normalise: batch}}
 
-  Off-on: {like: CQL, online: {after: 6000, alpha: 0}}
-  Off-on, α kept: {like: CQL, online: {after: 6000}}
+  Off-on: {like: CQL, online: {after: 4800, alpha: 0}}
+  Off-on, α kept: {like: CQL, online: {after: 4800}}
 
 tables:
   1-baselines: {title: CQL against its baselines, methods: [Random, Online SAC, Offline SAC, BC, CQL], show: both}

@@ -143,7 +143,9 @@ def test_published_scores_stand_beside_ours(text):
     assert beside["in_seed_noise"].tolist() == pytest.approx(
         [2, -(2**0.5), float("nan")], nan_ok=True
     )
-    assert "published in A &amp; B" in Path("results/s/report.html").read_text()
+    page = Path("results/s/report.html").read_text()
+    assert "published in A &amp; B" in page
+    assert "Nothing is published for Low; A 2; A 3." in page
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ def test_plan_lists_every_run(cli):
 
 @pytest.mark.parametrize("path", [ROOT / "config.yaml", *ROOT.glob("studies/*.yaml")], ids=str)
 def test_the_repositorys_studies_are_valid(path):
-    assert read_study(path).runs
+    plan = read_study(path)
+    assert plan.runs or all(layout.published for layout in plan.layouts)
 
 
 def test_labels_for_the_same_run_share_its_id(ids):
@@ -182,7 +183,8 @@ def test_labels_stay_as_typed(ids):
             "v2: {env: Hoper-v4}",
             "unknown environment 'Hoper-v4'. Did you mean 'Hopper-v4'?",
         ),
-        ("v2: {}", "v2: {env: CartPole-v1}", "Agents that fit: random, bc, dqn, cql."),
+        ("v2: {}", "v2: {env: CartPole-v1}", "are discrete, 2 choices, not continuous"),
+        ("{agent: bc}", "{agent: dqn}", "Agents that fit: random, bc, sac, cql, td3bc."),
         ("v2: {}", "v2: {data: hopper-medium-local}", "give other data a name of its own"),
         ("v2: {}", "v2: {size: 10}", "'size' is for the collected"),
         ("walker2d-medium-v2:", "mine: {data: no.csv}", "no.csv: there is no such file"),

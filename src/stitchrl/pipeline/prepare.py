@@ -47,7 +47,7 @@ def _check_agents(plan: Plan, task: str, observations: ObservationSpace, actions
 
 def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
     """Whatever is known so far must fit: the data if it is at hand, the environment, the agents."""
-    env = plan.tasks[name].env
+    env, source = plan.tasks[name].env, plan.tasks[name].source
     spaces: tuple[ObservationSpace, ActionSpace] | None = None
     if dataset:
         spaces = dataset.observation_space, dataset.action_space
@@ -62,6 +62,11 @@ def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
         simulator = Simulator(env, dataset.observation_space if dataset else None)
         if dataset:
             simulator.check_actions(dataset.action_space)
+        elif source and (own := source.options.actions) and own.kind != simulator.action_space.kind:
+            raise InputError(
+                f"the actions of {env.id} are {simulator.action_space}, not {own.kind}. "
+                "Name the environment that the data came from."
+            )
         if any(not plan.phases[run.id].data for run in plan.runs if run.task == name):
             simulator.require_bounded_actions()
         simulator.try_a_step()

@@ -97,6 +97,8 @@ def beside_published(
         "seeds. The difference is ours minus theirs, in units of seed noise: the root mean square "
         "of the two standard deviations, or the only one that is known."
     )
+    if lacking := [method for method in layout.methods if method not in set(numbers["method"])]:
+        caption += f" Nothing is published for {'; '.join(lacking)}."
     header = ["Method", "Step", "Ours", "Published step", "Published", "Difference"]
     table = Table("beside_published", caption, header, [], numbers)
     for (when, task, theirs), own in numbers.groupby(["at", "task", "published_task"], sort=False):

@@ -34,5 +34,7 @@ def study_notes(study: Study, score_notes: list[str]) -> list[str]:
         if task["data"] and (physics := task["summary"]["physics"]) and not physics["matches"]:
             notes.append(f"The data of {name} does not match the physics of {task['env']}.")
     if local := [name for name, task in study["tasks"].items() if task.get("collected")]:
-        notes.append(f"The data of {', '.join(local)} was collected locally. It is not D4RL's.")
+        notes.append(
+            f"The data of {', '.join(local)} was collected locally. It is not D4RL's or DQN Replay's."
+        )
     return notes

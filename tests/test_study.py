@@ -247,5 +247,5 @@ def test_another_encoding_is_named(cli):
 
 def test_planning_does_not_import_torch():
     script = "import sys; from stitchrl.pipeline.status import list_runs, Path\n"
-    script += f"list_runs(Path('{write()}')); print('torch' in sys.modules)"
+    script += f"list_runs(Path('{write()}'), {{}}); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -57,7 +57,7 @@ class Context:
 
 
 def _shortened(label: str) -> str:
-    return label if len(label) <= 48 else f"{label[:30]}…{label[-17:]}"
+    return label if len(label) <= 56 else f"{label[:36]}…{label[-19:]}"
 
 
 class Painter:
@@ -173,7 +173,7 @@ class Painter:
         ]
         axes.set_yticks(range(len(estimates)), labels)
         axes.set_ylim(len(estimates) - 0.4, -0.6)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", visible=False)
         axes.spines["left"].set_visible(False)
@@ -190,7 +190,7 @@ class Painter:
         analysis, panels = self.analysis, len(METRIC_NAMES) + bool(over or of)
         aggregates = {m: analysis.aggregates.get(m, {}) for m in self.methods}
         labels = 0.06 * max(len(_shortened(self.names[method])) for method in aggregates)
-        size = max(WIDTH, labels + 1.5 * panels), 0.9 + 0.27 * len(aggregates)
+        size = max(WIDTH, labels + 1.7 * panels), 0.9 + 0.27 * len(aggregates)
         figure = Figure(size, layout="constrained")
         for index, (metric, title) in enumerate(METRIC_NAMES.items()):
             axes = figure.add_subplot(1, panels, index + 1, title=title)

@@ -88,7 +88,8 @@ class Pack:
         return digest(self.phases)
 
     def __str__(self) -> str:
-        return f"{', '.join(self.methods)} on {self.task}"
+        more = f" and {len(self.methods) - 2} more" * (len(self.methods) > 2)
+        return f"{'; '.join(self.methods[:2])}{more} on {self.task}"
 
 
 @dataclass(frozen=True)

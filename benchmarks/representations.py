@@ -2,7 +2,7 @@
 
 CQL trains with each on four fifths of a dataset's episodes. On batches from the rest, a hit is a
 prediction that lies nearer to its own target than to those of the batch's other samples. A
-constant representation would score chance, and would have a rank of 1 at most.
+constant representation would score chance, and a nearly constant one would have few directions.
 """
 
 import argparse

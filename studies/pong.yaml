@@ -1,4 +1,4 @@
-# Learning from pixels, on locally collected Pong: about 15 minutes on two cores.
+# Learning from pixels, on locally collected Pong: about 25 minutes of CPU time.
 name: pong
 seeds: [42, 2509, 3333]
 tasks: [pong-medium-local]

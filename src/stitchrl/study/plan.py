@@ -111,7 +111,11 @@ class Plan:
     @cached_property
     def id(self) -> str:
         # Order counts here, since it is the order of the report's rows and columns.
-        return digest([to_json(self), list(self.tasks), evaluation_settings.VERSION])
+        order = [
+            *self.tasks,
+            *(name for own in self.layouts for name in (*own.tables, *own.figures)),
+        ]
+        return digest([to_json(self), order, evaluation_settings.VERSION])
 
     @cached_property
     def pack_of(self) -> dict[str, str]:

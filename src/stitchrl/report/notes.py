@@ -35,6 +35,6 @@ def study_notes(study: Study, score_notes: list[str]) -> list[str]:
             notes.append(f"The data of {name} does not match the physics of {task['env']}.")
     if local := [name for name, task in study["tasks"].items() if task.get("collected")]:
         notes.append(
-            f"The data of {', '.join(local)} was collected locally. It is not D4RL's or DQN Replay's."
+            f"The data of {', '.join(local)} was collected locally. It is no published dataset."
         )
     return notes

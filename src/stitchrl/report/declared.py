@@ -13,6 +13,7 @@ from stitchrl.report.tables import (
     digits_for,
     number,
     score_block,
+    shortfall,
     spread,
     steps_of,
 )
@@ -97,7 +98,8 @@ def beside_published(
         "seeds. The difference is ours minus theirs, in units of seed noise: the root mean square "
         "of the two standard deviations, or the only one that is known."
     )
-    if lacking := [method for method in layout.methods if method not in set(numbers["method"])]:
+    compared = set(numbers["method"])
+    if lacking := [method for method in layout.methods if method not in compared]:
         caption += f" Nothing is published for {'; '.join(lacking)}."
     header = ["Method", "Step", "Ours", "Published step", "Published", "Difference"]
     table = Table("beside_published", caption, header, [], numbers)
@@ -107,8 +109,7 @@ def beside_published(
             [
                 cell.method,
                 NONE if pd.isna(cell.step) else f"{cell.step:,}",
-                spread(cell.mean, cell.std, digits)
-                + (f" ({cell.runs} of {cell.of})" if cell.runs < cell.of else ""),
+                spread(cell.mean, cell.std, digits) + shortfall(cell),
                 f"{cell.published_step:,}",
                 spread(cell.published_mean, cell.published_std, digits),
                 number(cell.in_seed_noise, 1),

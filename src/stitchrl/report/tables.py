@@ -75,6 +75,11 @@ def _gap_note(analysis: Analysis) -> str:
     return f" {GAP} Some runs or tasks are missing." if analysis.incomplete_methods else ""
 
 
+def shortfall(cell: Any) -> str:
+    """Marks a cell in which some runs have no score. Published cells do not count runs."""
+    return f" ({cell.runs} of {cell.of})" if hasattr(cell, "of") and cell.runs < cell.of else ""
+
+
 def steps_of(cells: pd.DataFrame) -> str:
     steps = sorted(set(cells["step"].dropna()) - {0})
     return f" ({' or '.join(f'{step:,}' for step in steps)})" if 0 < len(steps) <= 3 else ""
@@ -91,10 +96,9 @@ def score_block(
     digits = {task: 1 if normalised else digits_for(means[task]) for task in tasks}
     text = {}
     for cell in numbers.itertuples():
-        short = "of" in numbers and cell.runs < cell.of
         text[cell.method, cell.task] = spread(
             cell.mean, cell.std if with_spread else None, digits[cell.task]
-        ) + (f" ({cell.runs} of {cell.of})" if short else "")
+        ) + shortfall(cell)
     rows = [[m, *(text.get((m, task), NONE) for task in tasks)] for m in methods]
     if normalised:
         overall = cells.mean_scores(methods)

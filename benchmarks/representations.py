@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import stitchrl
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import CQLSettings
+from stitchrl.agents.settings.pessimistic import CQLSettings
 from stitchrl.ssl.settings import SelfSupervision
 from stitchrl.training import cpu
 from stitchrl.training.learner import Learner
@@ -62,11 +62,10 @@ def measure(dataset, kind, updates):
     seen, unseen = (OfflineReplay(dataset, device) for _ in range(2))
     border = dataset.episode_ends[len(dataset.episode_ends) * 4 // 5 - 1]
     seen.rows, unseen.rows = seen.rows[seen.rows < border], unseen.rows[unseen.rows >= border]
-    learner = Learner(members, seen)
-    learner.fit_scaling(dataset)
+    learner = Learner(members, seen, dataset)
 
     def scores():
-        probe = Learner(members, unseen)  # a learner's random streams have one batch size
+        probe = Learner(members, unseen, None)  # a learner's random streams have one batch size
         probe.agent.load_state_dict(learner.agent.state_dict())
         return held_out_scores(probe, unseen)
 

@@ -57,8 +57,7 @@ def ours(agent, hidden, arrays, options, device):
     settings = [AGENTS[DISCRETE.get(agent, agent)](**own)] * options.seeds
     spaces = dataset.observation_space, dataset.action_space
     members = Members(settings, range(options.seeds), *spaces, device)
-    learner = Learner(members, OfflineReplay(dataset, device))
-    learner.fit_scaling(dataset)
+    learner = Learner(members, OfflineReplay(dataset, device), dataset)
     if device.type == "cuda":
         capture(learner)
 

@@ -1,4 +1,4 @@
-# From uniformly random play, CQL learns to swing the pendulum up. Cloning cannot.
+# From uniformly random play, these agents learn to swing the pendulum up. Cloning cannot.
 name: pendulum
 seeds: [1, 2, 3]
 tasks:
@@ -8,3 +8,5 @@ evaluate: {episodes: 20}
 methods:
   BC: {agent: bc}
   CQL: {agent: cql}
+  IQL: {agent: iql, steps: 60000}
+  ATAC: {agent: atac, steps: 40000, beta: 16}

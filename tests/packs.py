@@ -5,7 +5,7 @@ import torch
 
 from stitchrl.agents import PHASES
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import ConservativeOnline, Exploration
+from stitchrl.agents.settings.online import ConservativeOnline, Exploration
 from stitchrl.augment.settings import Augment
 from stitchrl.data.episodes import build_dataset
 from stitchrl.data.log import Log
@@ -57,9 +57,7 @@ def make_learner(agent, dataset, seeds, each=None, device="cpu", **settings):
     own = [built(PHASES[agent], settings, numbers) for numbers in each or [{}] * len(seeds)]
     device = torch.device(device)
     members = Members(own, seeds, dataset.observation_space, dataset.action_space, device)
-    learner = Learner(members, OfflineReplay(dataset, device))
-    learner.fit_scaling(dataset)
-    return learner
+    return Learner(members, OfflineReplay(dataset, device), dataset)
 
 
 def advance(learner, updates):

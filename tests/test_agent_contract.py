@@ -11,7 +11,7 @@ from packs import advance, make_learner, random_dataset, state_of
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from stitchrl import load_policy
-from stitchrl.agents import PHASES
+from stitchrl.agents import OWN_AGENTS, PREPARATIONS
 from stitchrl.augment.settings import OWN_SETTINGS
 from stitchrl.files import snapshot_path
 from stitchrl.training.capture import capture, warm_up
@@ -23,11 +23,14 @@ CURL = {"kind": "curl", "normalise": "batch"}
 SPR = {"kind": "spr", "normalise": "layer", "horizon": 2}
 SGI = {"kind": "sgi", "normalise": "min_max", "horizon": 2}
 FEW = {"observation_scaling": "mean_image", "batch_size": 4, "critic_lr": 1e-5}
+ROLLOUTS = {"rollout_starts": 20, "rollout_length": 2, "rollout_every": 8, "rollout_rounds": 3}
+MODEL = {"model_hidden": (16,), "model_kept": 2, "action_samples": 2} | ROLLOUTS
+ENSEMBLE = {"critics": 3, "target_subset": 2, "critic_norm": "before_relu"}
 CASES = {
     "bc": ("bc", "continuous", {}),
     "bc, discrete": ("bc", "discrete", {}),
     "bc, pixels": ("bc", "pixels", {"batch_size": 4, "lr": 1e-5}),
-    "sac": ("sac", "continuous", {}),
+    "sac": ("sac", "continuous", ENSEMBLE),
     "cql": ("cql", "continuous", {"action_samples": 2}),
     "cql, tuned": ("cql", "continuous", {"action_samples": 2, "target_gap": 2.0}),
     "td3bc": ("td3bc", "continuous", {}),
@@ -42,6 +45,18 @@ CASES = {
         {"quantiles": 3, "augment": SHIFT, "ssl": SPR} | FEW,
     ),
     "pre-training": ("sgi", "continuous", {"critics": 2, "ssl": SPR}),
+    "rebrac": ("rebrac", "continuous", {}),
+    "iql": ("iql", "continuous", {"return_range": 10}),
+    "awac": ("awac", "continuous", {}),
+    "brac": ("brac", "continuous", {"warmup": 5}),
+    "bcq": ("bcq", "continuous", {"target_candidates": 2, "critic_lr": 1e-4, "actor_lr": 1e-4}),
+    "bcq, discrete": ("bcq", "discrete", {"quantiles": 3, "threshold": 0.9}),
+    "fisher_brc": ("fisher_brc", "continuous", {"behaviour_components": 2}),
+    "calql": ("calql", "continuous", {"action_samples": 2}),
+    "combo": ("combo", "continuous", MODEL),
+    "atac": ("atac", "continuous", {"warmup": 40, "pessimism": "absolute"}),
+    "behaviour model": ("behaviour", "continuous", {"components": 2, "entropy_bonus": True}),
+    "dynamics model": ("dynamics", "continuous", {"networks": 2}),
 }
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -96,7 +111,7 @@ def trace(update):
 
 
 def test_every_agent_that_trains_has_a_case():
-    assert {agent for agent, _, _ in CASES.values()} == set(PHASES) - {"random"}
+    assert {agent for agent, _, _ in CASES.values()} == {*OWN_AGENTS, *PREPARATIONS} - {"random"}
 
 
 def test_a_run_does_not_depend_on_its_pack(case):
@@ -161,7 +176,10 @@ def test_snapshots_do_not_change_the_weights(case, tmp_path):
 
 def test_the_update_never_reads_a_value_on_the_host(case):
     """A tensor on the meta device has no values, so any read would raise."""
-    learner = advance(case([1, 2], device="meta"), 2)
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        # torch lacks this one on the meta device. On CUDA it reads the rate on the device.
+        library.impl("_fused_adam_.tensor_lr", lambda *tensors, **numbers: None, "Meta")
+        learner = advance(case([1, 2], device="meta"), 2)
     assert all(tensor.is_meta for tensor in learner.agent.state_dict().values())
 
 
@@ -193,7 +211,7 @@ def test_a_cuda_graph_replays_like_the_eager_update(case):
     torch.testing.assert_close(*states, rtol=1e-3, atol=2e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "pre-training"])
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][0] in OWN_AGENTS])
 def test_a_saved_policy_acts_like_the_agent(name, tmp_path):
     case = Case(*CASES[name])
     learner = case([1, 2], steps=10)
@@ -205,7 +223,9 @@ def test_a_saved_policy_acts_like_the_agent(name, tmp_path):
     np.testing.assert_allclose(policy(raw[1, 0].numpy()), expected[0], atol=1e-6)
 
 
-def test_bf16_keeps_weights_in_float32_and_stays_close(case):
+@pytest.mark.parametrize("name", [name for name in CASES if name != "dynamics model"])
+def test_bf16_keeps_weights_in_float32_and_stays_close(name):
+    case = Case(*CASES[name])
     exact, coarse = (advance(case([1], precision=each), 1) for each in ("fp32", "bf16"))
     assert {tensor.dtype for tensor in coarse.agent.state_dict().values()} == {torch.float32}
     losses = [next(iter(learner.read_metrics().values()))[1].item() for learner in (exact, coarse)]
@@ -218,8 +238,8 @@ def test_the_engine_imports_only_torch_numpy_and_safetensors():
 import pkgutil, sys, numpy, safetensors.torch, torch
 before = {name.partition('.')[0] for name in sys.modules}
 import stitchrl.training.loop, stitchrl.data.episodes
-from stitchrl.agents import PHASES
-for settings in PHASES.values():
+from stitchrl.agents import OWN_AGENTS, PREPARATIONS
+for settings in (OWN_AGENTS | PREPARATIONS).values():
     pkgutil.resolve_name(settings.implementation)
 print(*{name.partition('.')[0] for name in sys.modules} - before - sys.stdlib_module_names)
 """

@@ -26,8 +26,9 @@ def assert_relative(ours, theirs):
 
 def linear_layers(network):
     """Weight and bias by layer. d3rlpy's two Gaussian heads are one layer here."""
-    layers = [each for each in network.modules() if isinstance(each, torch.nn.Linear)]
-    groups = [[layer] for layer in layers[: len(HIDDEN)]] + [layers[len(HIDDEN) :]]
+    layers = [each for each in network.modules() if hasattr(each, "weight")]
+    hidden = len(HIDDEN) + sum(isinstance(each, torch.nn.LayerNorm) for each in layers)
+    groups = [[layer] for layer in layers[:hidden]] + [layers[hidden:]]
     return [
         [getattr(each, part) for each in group] for group in groups for part in ("weight", "bias")
     ]
@@ -69,7 +70,11 @@ class Twin:
 
     def update(self, step, draw_noise, monkeypatch):
         """One update on each side. Compares every gradient and weight, and returns the metrics."""
-        batch = self.learner.replay.sample(torch.randint(10**9, (2, BATCH)))
+        batch = self.learner.replay.sample(
+            torch.randint(10**9, (2, BATCH)), None, self.agent.needs_next_actions
+        )
+        if batch.next_actions is not None:
+            batch.next_actions.nan_to_num_()  # d3rlpy gives zeros where none was logged
         tick = self.agent.begin(step, step)
         ours, theirs = {}, {}
         minimise, adam_step = Adam.minimise, torch.optim.Adam.step
@@ -121,8 +126,8 @@ def as_d3rlpy_batch(batch):
         actions=actions,
         rewards=rewards[:, None],
         next_observations=next_observations,
-        next_actions=actions,
-        returns_to_go=rewards[:, None],
+        next_actions=actions if batch.next_actions is None else batch.next_actions[MEMBER],
+        returns_to_go=(rewards if batch.returns is None else batch.returns[MEMBER])[:, None],
         terminals=1 - continues[:, None],
         intervals=torch.ones(BATCH, 1),
         device="cpu:0",
@@ -179,16 +184,16 @@ def test_sac(monkeypatch):
         assert_relative(ours["temperature"], theirs["temp"])
 
 
-@pytest.mark.parametrize("tuned", [False, True])
-def test_cql(tuned, monkeypatch):
-    config = d3rlpy.algos.CQLConfig(
+@pytest.mark.parametrize(("name", "tuned"), [("CQL", False), ("CQL", True), ("CalQL", False)])
+def test_cql(name, tuned, monkeypatch):
+    config = getattr(d3rlpy.algos, f"{name}Config")(
         conservative_weight=2.5,
         alpha_learning_rate=0.05 if tuned else 0,
         alpha_threshold=2 if tuned else 0,
         **ENCODERS,
     )
     tuning = {"target_gap": 2.0, "alpha_lr": 0.05} if tuned else {}
-    twin = Twin("cql", config, each=[{}, {"alpha": 2.5}], **tuning)
+    twin = Twin(name.lower(), config, each=[{}, {"alpha": 2.5}], **tuning)
     twin.tie_actor_critic()
     twin.tie_scalar(twin.agent.log_temperature, twin.modules.log_temp)
     if tuned:
@@ -266,3 +271,38 @@ def test_td3bc(monkeypatch):
         assert ("actor_loss" in ours) == ("actor_loss" in theirs) == (step % 2 == 0)
         if step % 2 == 0:
             assert_relative(ours["actor_loss"], theirs["actor_loss"])
+
+
+def test_rebrac(monkeypatch):
+    config = d3rlpy.algos.ReBRACConfig(
+        actor_beta=0.3,
+        critic_beta=0.4,
+        actor_learning_rate=3e-4,
+        critic_learning_rate=3e-4,
+        actor_encoder_factory=ENCODER,
+        critic_encoder_factory=d3rlpy.models.VectorEncoderFactory(HIDDEN, use_layer_norm=True),
+    )
+    twin = Twin("rebrac", config, each=[{}, {"actor_beta": 0.3, "critic_beta": 0.4}])
+    twin.tie_actor_critic()
+    twin.tie(twin.agent.target_policy, twin.modules.targ_policy)
+    for step in range(4):
+        ours, theirs = twin.update(step, lambda: {"target": normal()}, monkeypatch)
+        assert_relative(ours["td_loss"], theirs["critic_loss"])
+        if step % 2 == 0:
+            assert_relative(ours["actor_loss"], theirs["actor_loss"])
+
+
+def test_iql(monkeypatch):
+    config = d3rlpy.algos.IQLConfig(
+        expectile=0.8, weight_temp=9, max_weight=2, value_encoder_factory=ENCODER, **ENCODERS
+    )
+    own = {"expectile": 0.8, "beta": 9.0, "max_weight": 2.0}
+    twin = Twin("iql", config, each=[{}, own], cosine_decay=False)
+    twin.tie_actor_critic()
+    twin.tie(twin.agent.value, twin.modules.value_func)
+    twin.pairs.append((twin.agent.spread, MEMBER, [twin.modules.policy._logstd]))
+    for step in range(3):
+        ours, theirs = twin.update(step, dict, monkeypatch)
+        assert_relative(ours["td_loss"], theirs["q_loss"])
+        assert_relative(ours["value_loss"], theirs["v_loss"])
+        assert_relative(ours["actor_loss"], theirs["actor_loss"])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stitchrl.agents.settings import CQLSettings
+from stitchrl.agents.settings.pessimistic import CQLSettings
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.pipeline.jobs import Jobs
 from stitchrl.pipeline.store import Store

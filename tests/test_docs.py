@@ -7,7 +7,7 @@ import pytest
 from project import ROOT
 
 from stitchrl.agents import AGENTS
-from stitchrl.agents.settings import ConservativeOnline, Exploration
+from stitchrl.agents.settings.online import ConservativeOnline, Exploration
 from stitchrl.augment.settings import Augment
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.ssl.settings import SelfSupervision

@@ -91,7 +91,7 @@ def collect(
 
 @app.command()
 def train(
-    agent: Annotated[str, typer.Option(help="random, bc, dqn, sac, cql or td3bc.")],
+    agent: Annotated[str, typer.Option(help="Such as bc, cql, iql, rebrac or d3rlpy.BEAR.")],
     out: Annotated[Path, typer.Option(help="The folder for policies and scores.")],
     data: Annotated[str | None, typer.Option(help=DATA_HELP)] = None,
     seeds: Annotated[str, typer.Option(help="Separated by commas.")] = "0",

@@ -31,7 +31,7 @@ class Policy:
         self.action_space = architecture.actions
         self.members = len(state["mean"])
         generators, mean_image = [torch.Generator()] * self.members, state["mean"].shape[-1] > 1
-        self.network = PolicyNetwork(generators, architecture, mean_image=mean_image)
+        self.network = PolicyNetwork.of(generators, architecture, mean_image=mean_image)
         self.network.load_state_dict(state)
         self._random = [np.random.default_rng()]
 
@@ -133,6 +133,7 @@ def _read(path: Path) -> Policy:
         ActionSpace.from_json(fields["actions"]),
         fields["head"],
         tuple(fields["hidden"]),
+        fields.get("details", {}),
     )
     return Policy(architecture, state)
 
@@ -144,6 +145,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
             return _read(Path(path))
         except OSError as error:
             raise InputError(f"it cannot be read ({error.strerror or error}).") from None
+        except ModuleNotFoundError as error:
+            raise InputError(f"it needs the package {error.name}. Install that.") from None
         except (safetensors.SafetensorError, zipfile.BadZipFile, KeyError, RuntimeError):
             raise InputError(
                 "it is not a policy. Give a policy.safetensors from stitchrl."

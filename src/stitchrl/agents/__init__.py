@@ -1,14 +1,28 @@
 """The algorithms, one file each. Importing this package does not import torch."""
 
-from stitchrl.agents import settings
+from stitchrl.agents.settings import base, baselines, constrained, d3rlpy, pessimistic
 
-AGENTS: dict[str, type[settings.Settings]] = {
-    "random": settings.RandomSettings,
-    "bc": settings.BCSettings,
-    "dqn": settings.DQNSettings,
-    "sac": settings.SACSettings,
-    "cql": settings.CQLSettings,
-    "td3bc": settings.TD3BCSettings,
+OWN_AGENTS: dict[str, type[base.Settings]] = {
+    "random": baselines.RandomSettings,
+    "bc": baselines.BCSettings,
+    "dqn": baselines.DQNSettings,
+    "sac": baselines.SACSettings,
+    "cql": pessimistic.CQLSettings,
+    "td3bc": constrained.TD3BCSettings,
+    "rebrac": constrained.ReBRACSettings,
+    "iql": constrained.IQLSettings,
+    "awac": constrained.AWACSettings,
+    "brac": constrained.BRACSettings,
+    "bcq": constrained.BCQSettings,
+    "fisher_brc": constrained.FisherBRCSettings,
+    "calql": pessimistic.CalQLSettings,
+    "combo": pessimistic.COMBOSettings,
+    "atac": pessimistic.ATACSettings,
 }
-PRETRAINING = "sgi"
-PHASES = AGENTS | {PRETRAINING: settings.PretrainingSettings}  # all that the engine can train
+AGENTS = OWN_AGENTS | d3rlpy.ALGORITHMS
+PREPARATIONS: dict[str, type[base.Settings]] = {
+    "sgi": base.PretrainingSettings,
+    "behaviour": base.BehaviourSettings,
+    "dynamics": base.DynamicsSettings,
+}
+PHASES = AGENTS | PREPARATIONS  # all that the engine can train

@@ -1,12 +1,13 @@
 """What all agents share. Tensors are (members, batch, ...), and losses are (members,)."""
 
 from collections.abc import Iterable, Mapping
-from typing import Generic
+from typing import Any, Generic
 
 from torch import Tensor, nn
 
 from stitchrl.agents.members import Members, S
 from stitchrl.augment.augmenter import Augmenter
+from stitchrl.data.dataset import Dataset
 from stitchrl.nets.critics import Critics
 from stitchrl.nets.optim import Adam
 from stitchrl.nets.policy import Architecture, Head, PolicyNetwork
@@ -21,25 +22,40 @@ Metrics = dict[str, Tensor]
 
 class Agent(nn.Module, Generic[S]):
     ticks = 1  # the forms that an update can take. On CUDA each is one graph.
+    capturable = True
+    needs_next_actions = False
+    needs_returns = False
 
-    def __init__(self, members: Members[S], noise: Noise, head: Head, quantiles: int = 1) -> None:
+    def __init__(
+        self,
+        members: Members[S],
+        noise: Noise,
+        head: Head,
+        quantiles: int = 1,
+        details: dict[str, Any] | None = None,
+    ) -> None:
         super().__init__()
         self.members = members
         self.settings = members.settings[0]
         self.noise = noise
+        self.rows = self.settings.batch_size  # to sample for each update
         architecture = Architecture(
-            members.observations, members.actions, head, self.settings.hidden
+            members.observations, members.actions, head, self.settings.hidden, details or {}
         )
-        self.policy = PolicyNetwork(
+        self.policy = PolicyNetwork.of(
             members.generators("policy"),
             architecture,
-            self.settings.precision,
-            quantiles,
+            precision=self.settings.precision,
+            quantiles=quantiles,
             mean_image=self.settings.observation_scaling == "mean_image",
-        ).to(members.device)
+            device=members.device,
+        )
         augments = [own.augment for own in members.settings if own.augment]
         self.augmenter = Augmenter(augments, noise, self.policy.scale) if augments else None
         self.ssl: Objective | None = None
+
+    def read(self, dataset: Dataset) -> None:
+        """Take from the dataset what batches do not bring. Called before every phase on it."""
 
     def begin(self, step: int, count: int) -> int:
         """The host's part of the `count`-th update, such as a schedule. Returns its tick."""
@@ -53,6 +69,10 @@ class Agent(nn.Module, Generic[S]):
         """The actions to take in online training."""
         raise NotImplementedError
 
+    def predicted_values(self, observations: Tensor) -> Tensor | None:
+        """What the agent expects its policy to earn, if it learns values."""
+        return None
+
     def action_noise(self, purpose: str, observations: Tensor) -> Tensor:
         return self.noise.normal(purpose, observations.shape[1], self.members.actions.size)
 
@@ -64,7 +84,7 @@ class Agent(nn.Module, Generic[S]):
         assert batch.raw
         return batch.raw.map_observations(self.policy.scale)
 
-    def adam(self, weights: Iterable[Tensor], lr: float) -> Adam:
+    def adam(self, weights: Iterable[Tensor], lr: float | Tensor) -> Adam:
         return Adam(weights, len(self.members), lr, self.settings.adam_epsilon or 1e-8)
 
     def main_optimiser(self, network: PolicyNetwork | Critics, lr: float) -> Adam:
@@ -90,6 +110,10 @@ class Agent(nn.Module, Generic[S]):
         optimiser.minimise(loss + self.ssl.weight * own)
         self.ssl.refresh()
         return {"ssl_loss": own}
+
+    def adopt_model(self, fitted: Mapping[str, Tensor]) -> None:
+        """Take over a model of the data, from the state of the phase that fitted it."""
+        raise NotImplementedError
 
     def adopt(self, pretrained: Mapping[str, Tensor]) -> None:
         """Take over what SGI's pre-training learnt, and the scaling that it learnt under."""

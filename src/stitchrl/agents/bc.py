@@ -4,9 +4,14 @@ from torch import Tensor
 
 from stitchrl.agents.base import Agent, Metrics
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import BCSettings
+from stitchrl.agents.settings.baselines import BCSettings
 from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
+
+
+def classification_loss(logits: Tensor, actions: Tensor, penalty: Tensor) -> Tensor:
+    log_likelihood = logits.log_softmax(-1).gather(-1, actions.unsqueeze(-1))
+    return penalty * logits.square().mean((1, 2)) - log_likelihood.mean((1, 2))
 
 
 class BC(Agent[BCSettings]):
@@ -20,9 +25,9 @@ class BC(Agent[BCSettings]):
         return (self.policy.best(batch.observations) - batch.actions).square().mean((1, 2))
 
     def classification_loss(self, batch: Batch) -> Tensor:
-        logits = self.policy(batch.observations)
-        log_likelihood = logits.log_softmax(-1).gather(-1, batch.actions.unsqueeze(-1))
-        return self.logit_penalty * logits.square().mean((1, 2)) - log_likelihood.mean((1, 2))
+        return classification_loss(
+            self.policy(batch.observations), batch.actions, self.logit_penalty
+        )
 
     def update(self, batch: Batch, tick: int) -> Metrics:
         loss = self.classification_loss(batch) if self.discrete else self.regression_loss(batch)

@@ -12,7 +12,7 @@ from stitchrl.agents.base import Metrics
 from stitchrl.agents.dqn import DQN
 from stitchrl.agents.members import Members
 from stitchrl.agents.sac import SAC
-from stitchrl.agents.settings import CQLSettings
+from stitchrl.agents.settings.pessimistic import CQLSettings
 from stitchrl.agents.value import ValueAgent, td_loss
 from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
@@ -69,9 +69,9 @@ class CQL(Conservative, SAC[CQLSettings]):
         super().__init__(members, noise)
         self.set_up_penalty()
 
-    def next_values(self, next_observations: Tensor) -> Tensor:
+    def next_values(self, next_observations: Tensor, batch: Batch) -> Tensor:
         """Unlike SAC's, they take the mean action and no entropy term."""
-        return self.target_critics.minimum(next_observations, self.policy.best(next_observations))
+        return self.target_value(next_observations, self.policy.best(next_observations))
 
     @torch.no_grad()
     def proposals(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -90,12 +90,18 @@ class CQL(Conservative, SAC[CQLSettings]):
         """Q(s, a), and how far the soft maximum of Q(s, ·) lies above it, from one pass."""
         proposed, log_densities = self.proposals(batch)
         actions = torch.cat([batch.actions.unsqueeze(1), proposed], dim=1)
-        count = actions.shape[1]
-        values = self.critics(batch.observations.repeat(1, count, 1), actions.flatten(1, 2))
-        logged, others = values.unflatten(2, (count, -1)).split([1, count - 1], dim=2)
+        values = self.critics.of_many(batch.observations, actions)
+        logged, others = values.split([1, proposed.shape[1]], dim=2)
         q = logged.squeeze(2)
-        soft_maximum = (others - log_densities.unsqueeze(1)).logsumexp(2)
-        return q, (soft_maximum - q).mean(2)
+        soft_maximum = (self.calibrated(others, batch) - log_densities.unsqueeze(1)).logsumexp(2)
+        return q, self.gap(soft_maximum, q)
+
+    def calibrated(self, values: Tensor, batch: Batch) -> Tensor:
+        """The proposals' values, which Cal-QL bounds from below."""
+        return values
+
+    def gap(self, soft_maximum: Tensor, q: Tensor) -> Tensor:
+        return (soft_maximum - q).mean(2)
 
     def critic_loss(self, batch: Batch, tick: int) -> tuple[Tensor, Metrics]:
         if tick == WITHOUT_PENALTY:

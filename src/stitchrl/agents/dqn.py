@@ -9,9 +9,11 @@ from torch import Tensor
 
 from stitchrl.agents.base import Metrics
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import Exploration, QNetworkSettings
+from stitchrl.agents.settings.online import Exploration
+from stitchrl.agents.settings.value import QNetworkSettings
 from stitchrl.agents.value import ValueAgent
 from stitchrl.nets.optim import polyak, target_of
+from stitchrl.nets.policy import Head
 from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
 
@@ -53,16 +55,20 @@ def quantile_loss(predicted: Tensor, targets: Tensor) -> Tensor:
 class DQN(ValueAgent[Q]):
     """The policy is the Q network. Without `quantiles` it has one output for each action."""
 
-    def __init__(self, members: Members[Q], noise: Noise) -> None:
-        super().__init__(members, noise, "argmax", members.settings[0].quantiles or 1)
+    def __init__(self, members: Members[Q], noise: Noise, head: Head = "argmax") -> None:
+        super().__init__(members, noise, head, quantiles=members.settings[0].quantiles or 1)
         self.target_network = target_of(self.policy)
         self.critic_optimiser = self.main_optimiser(self.policy, self.settings.critic_lr)
 
-    def next_values(self, next_observations: Tensor) -> Tensor:
+    def next_values(self, next_observations: Tensor, batch: Batch) -> Tensor:
         quantiles = self.target_network.action_values(next_observations)
         if self.settings.double_q():
             return of_actions(quantiles, self.policy.best(next_observations))
         return of_actions(quantiles, quantiles.mean(-1).argmax(-1))
+
+    def predicted_values(self, observations: Tensor) -> Tensor:
+        values = self.policy.action_values(observations)
+        return of_actions(values, self.policy.best(observations)).mean(2)
 
     def td_loss(self, values: Tensor, batch: Batch) -> tuple[Tensor, Metrics]:
         predicted, targets = of_actions(values, batch.actions), self.targets(batch)

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from stitchrl.agents.settings import Settings
+from stitchrl.agents.settings.base import Settings
 from stitchrl.files import derive_seed
 from stitchrl.nets.layers import Generators
 from stitchrl.spaces import ActionSpace, ObservationSpace

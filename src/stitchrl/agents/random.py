@@ -2,7 +2,7 @@
 
 from stitchrl.agents.base import Agent
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import RandomSettings
+from stitchrl.agents.settings.baselines import RandomSettings
 from stitchrl.training.noise import Noise
 
 

@@ -2,13 +2,13 @@
 
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from stitchrl.agents.base import Metrics
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import SACSettings
+from stitchrl.agents.settings.baselines import SACSettings
 from stitchrl.agents.value import ActorCritic
-from stitchrl.nets.optim import polyak
 from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
 
@@ -24,9 +24,16 @@ class SAC(ActorCritic[S]):
     def sample(self, purpose: str, observations: Tensor) -> tuple[Tensor, Tensor]:
         return self.policy.sample(observations, self.action_noise(purpose, observations))
 
-    def next_values(self, next_observations: Tensor) -> Tensor:
+    def target_value(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """With `target_subset`, the minimum over critics drawn anew for each update, as in REDQ."""
+        if not (count := self.settings.target_subset):
+            return super().target_value(observations, actions)
+        chosen = self.noise.uniform("subset", self.critics.count).argsort(1)[:, :count, None]
+        return torch.take_along_dim(self.target_critics(observations, actions), chosen, 1).amin(1)
+
+    def next_values(self, next_observations: Tensor, batch: Batch) -> Tensor:
         actions, log_probs = self.sample("target", next_observations)
-        q = self.target_critics.minimum(next_observations, actions)
+        q = self.target_value(next_observations, actions)
         return q - self.log_temperature.exp()[:, None] * log_probs
 
     def update_actor(self, batch: Batch) -> Metrics:
@@ -38,14 +45,9 @@ class SAC(ActorCritic[S]):
         self.temperature_optimiser.minimise(self.log_temperature.exp() * excess_entropy)
         temperature = self.log_temperature.detach().exp()
 
-        loss = -temperature * entropy - self.critics.minimum(observations, actions).mean(1)
+        loss = -temperature * entropy - self.value_of(observations, actions).mean(1)
         self.actor_optimiser.minimise(loss)
         return {"actor_loss": loss, "temperature": temperature, "entropy": entropy}
-
-    def update(self, batch: Batch, tick: int) -> Metrics:
-        metrics = self.update_critics(batch, tick) | self.update_actor(batch)
-        polyak(self.target_critics, self.critics, self.settings.tau)
-        return metrics
 
     def explore(self, observations: Tensor, step: int) -> Tensor:
         return self.sample("explore", observations)[0]

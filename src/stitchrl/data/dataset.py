@@ -90,6 +90,22 @@ class Dataset:
         starts = np.concatenate([[0], self.episode_ends[:-1]])
         return np.add.reduceat(self.rewards, starts, dtype=np.float64)[self.finished]
 
+    def return_range(self) -> float:
+        """From the worst finished episode to the best."""
+        returns = self.returns()
+        return float(np.ptp(returns)) if len(returns) else 0.0
+
+    def first_observations(self, most: int | None = None) -> np.ndarray:
+        """Those of the episodes, or of evenly spaced ones, as a network takes them."""
+        rows = np.concatenate([[0], self.episode_ends[:-1]])
+        first, space = (
+            self.observations[rows[:: -(-len(rows) // (most or len(rows)))]],
+            self.observation_space,
+        )
+        if space.stack > 1:
+            first = np.concatenate([*[np.zeros_like(first)] * (space.stack - 1), first], axis=1)
+        return first.reshape(-1, *space.input_shape)
+
     def observation_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each input's mean and standard deviation; 1 for the latter where it never varies."""
         flat = self.observations.reshape(len(self), -1)

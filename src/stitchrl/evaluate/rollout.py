@@ -77,26 +77,35 @@ class Arena:
                     slot, frame, actions[slot], reward, simulator.latest, terminated, truncated
                 )
 
-    def returns(
+    def episodes(
         self, policies: Sequence[Policy], evaluation: Evaluation, run_seed: int = 0
-    ) -> np.ndarray:
-        """Undiscounted returns (policies, episodes). Only random actions depend on `run_seed`."""
+    ) -> Iterator[tuple[int, int, np.ndarray]]:
+        """A policy's number, an episode's, and its rewards. `run_seed` is for random actions."""
         for policy in policies[:1]:
             check_evaluation(evaluation, policy.action_space.kind)
         seeds = [
             evaluation_seed(evaluation.seed, episode) for episode in range(evaluation.episodes)
         ]
-        returns = np.zeros((len(policies), len(seeds)))
         together = max(1, SIDE_BY_SIDE // len(seeds))
         for first in range(0, len(policies), together):
             stacked = Policy.stack(policies[first : first + together])
             for start in range(0, len(seeds), SIDE_BY_SIDE):
-                block = returns[first : first + together, start : start + SIDE_BY_SIDE]
-                totals = [0.0] * block.size
                 wave = seeds[start : start + SIDE_BY_SIDE]
+                rewards: list[list[float]] = [[] for _ in range(stacked.members * len(wave))]
                 for step in self.play(stacked, wave, run_seed=run_seed, epsilon=evaluation.epsilon):
-                    totals[step.slot] += step.reward
-                block[:] = np.reshape(totals, block.shape)
-        if not np.isfinite(returns).all():
-            raise InputError(f"{self.env} gave a reward that is not finite. Check the environment.")
+                    rewards[step.slot].append(step.reward)
+                for slot, own in enumerate(map(np.array, rewards)):
+                    if not np.isfinite(own).all():
+                        raise InputError(
+                            f"{self.env} gave a reward that is not finite. Check the environment."
+                        )
+                    yield first + slot // len(wave), start + slot % len(wave), own
+
+    def returns(
+        self, policies: Sequence[Policy], evaluation: Evaluation, run_seed: int = 0
+    ) -> np.ndarray:
+        """Undiscounted returns (policies, episodes)."""
+        returns = np.zeros((len(policies), evaluation.episodes))
+        for policy, episode, rewards in self.episodes(policies, evaluation, run_seed):
+            returns[policy, episode] = rewards.sum()
         return returns

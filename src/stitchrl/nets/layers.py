@@ -43,7 +43,7 @@ class _Dense(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, activation = ctx.saved_tensors
         if activation is not None:
-            grad = torch.ops.aten.threshold_backward.default(grad, activation, 0)
+            grad = torch.ops.aten.threshold_backward.default(grad, activation.detach(), 0)
         for_x, for_weight, for_bias, _ = ctx.needs_input_grad
         return (
             _product(grad, weight) if for_x else None,
@@ -60,6 +60,14 @@ def _uniform(generators: Generators, fan_in: int, *shape: int) -> nn.Parameter:
     return nn.Parameter(torch.stack(slices))
 
 
+def _as_used(weights: list[Tensor], x: Tensor, frozen: bool, every: int) -> list[Tensor]:
+    if frozen:
+        weights = [weight.detach() for weight in weights]
+    if every > 1:
+        weights = [weight[::every] for weight in weights]
+    return weights if x.dtype == weights[0].dtype else [weight.to(x.dtype) for weight in weights]
+
+
 class Linear(nn.Module):
     def __init__(
         self, generators: Generators, inputs: int, outputs: int, bias: bool = True
@@ -74,26 +82,44 @@ class Linear(nn.Module):
     def forward(
         self, x: Tensor, relu: bool = False, frozen: bool = False, every: int = 1
     ) -> Tensor:
-        weight: Tensor = self.weight
-        bias: Tensor = self.bias
-        if frozen:
-            weight, bias = weight.detach(), bias.detach()
-        if every > 1:
-            weight, bias = weight[::every], bias[::every]
-        if x.dtype != weight.dtype:
-            weight, bias = weight.to(x.dtype), bias.to(x.dtype)
         dense = _Dense.apply if torch.is_grad_enabled() else _dense
+        weight, bias = _as_used([self.weight, self.bias], x, frozen, every)
         return dense(x, weight, bias, relu)
+
+
+class NormedLinear(Linear):
+    """A hidden layer with LayerNorm before or after its ReLU."""
+
+    def __init__(self, generators: Generators, inputs: int, outputs: int, place: str) -> None:
+        super().__init__(generators, inputs, outputs)
+        self.after = place == "after_relu"
+        self.gain = nn.Parameter(torch.ones_like(self.bias))
+        self.offset = nn.Parameter(torch.zeros_like(self.bias))
+
+    def forward(self, x: Tensor, relu: bool = True, frozen: bool = False, every: int = 1) -> Tensor:
+        x = super().forward(x, self.after, frozen, every)
+        gain, offset = _as_used([self.gain, self.offset], x, frozen, every)
+        x = torch.addcmul(offset, gain, F.layer_norm(x, x.shape[2:]))
+        return x if self.after else x.relu_()
 
 
 class MLP(nn.Module):
     """ReLU networks: (networks, batch, inputs) to (networks, batch, outputs)."""
 
     def __init__(
-        self, generators: Generators, sizes: Sequence[int], precision: str = "fp32"
+        self,
+        generators: Generators,
+        sizes: Sequence[int],
+        precision: str = "fp32",
+        norm: str | None = None,
     ) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Linear(generators, *pair) for pair in pairwise(sizes))
+        *hidden, head = pairwise(sizes)
+        self.layers = nn.ModuleList(
+            NormedLinear(generators, *pair, norm) if norm else Linear(generators, *pair)
+            for pair in hidden
+        )
+        self.layers.append(Linear(generators, *head))
         self.hidden_dtype = torch.bfloat16 if precision == "bf16" else torch.float32
 
     def hidden_layers(self) -> list[Linear]:

@@ -14,12 +14,13 @@ class Adam(nn.Module):
     """PyTorch's fused Adam, with its state in buffers that exist from the start and never move.
 
     A captured graph can therefore hold their addresses, and a checkpoint is a `state_dict`.
+    A rate that follows a schedule is a tensor, changed in place.
     """
 
     steps: Tensor
 
     def __init__(
-        self, parameters: Iterable[Tensor], members: int, lr: float, epsilon: float = 1e-8
+        self, parameters: Iterable[Tensor], members: int, lr: float | Tensor, epsilon: float = 1e-8
     ) -> None:
         super().__init__()
         self.weights = list(parameters)
@@ -39,6 +40,10 @@ class Adam(nn.Module):
         self.groups = {}
         for index, weight in enumerate(self.weights):
             self.groups.setdefault(lr if weight in chosen else rates[index], []).append(index)
+
+    def reset(self) -> None:
+        for state in self.buffers():
+            state.zero_()
 
     def minimise(self, losses: Tensor) -> None:
         """One step on a loss per member. Summed, so no gradient depends on the pack's size."""

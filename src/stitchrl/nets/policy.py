@@ -1,18 +1,26 @@
 """The network that acts, with its scaling. Training, evaluation and deployment share it."""
 
-import math
-from dataclasses import dataclass
-from typing import Literal
+import pkgutil
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stitchrl.nets.encoder import Encoder
+from stitchrl.nets.gaussian import log_normal, log_slope
 from stitchrl.nets.layers import MLP, Generators, NatureCNN
 from stitchrl.spaces import ActionSpace, ObservationSpace
 
-Head = Literal["tanh", "gaussian", "argmax", "uniform"]
+Head = Literal[
+    "tanh", "clipped", "gaussian", "argmax", "uniform", "candidates", "screened", "d3rlpy"
+]
+SUBCLASSES = {
+    "candidates": "stitchrl.nets.choosers:Candidates",
+    "screened": "stitchrl.nets.choosers:Screened",
+    "d3rlpy": "stitchrl.nets.d3rlpy:Wrapped",
+}
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Architecture:
     actions: ActionSpace
     head: Head
     hidden: tuple[int, ...]
+    details: dict[str, Any] = field(default_factory=dict)  # what a subclass needs besides
 
 
 class PolicyNetwork(nn.Module):
@@ -28,6 +37,7 @@ class PolicyNetwork(nn.Module):
 
     mean: Tensor
     std: Tensor
+    other_outputs = 0  # for each action, after its quantiles
 
     def __init__(
         self,
@@ -36,6 +46,7 @@ class PolicyNetwork(nn.Module):
         precision: str = "fp32",
         quantiles: int = 1,
         mean_image: bool = False,
+        device: torch.device = CPU,
     ) -> None:
         super().__init__()
         self.architecture = architecture
@@ -47,10 +58,23 @@ class PolicyNetwork(nn.Module):
         self.register_buffer("mean", torch.zeros(scaling_shape))
         self.register_buffer("std", torch.full(scaling_shape, 255.0 if pixels else 1.0))
         if self.head != "uniform":
-            self.encoder = NatureCNN(generators, shape) if pixels else None
-            inputs = self.encoder.features if self.encoder else shape[0]
-            outputs = architecture.actions.size * (2 if self.head == "gaussian" else quantiles)
-            self.net = MLP(generators, [inputs, *architecture.hidden, outputs], precision)
+            self.build(generators, precision, device)
+        self.to(device)
+
+    @staticmethod
+    def of(generators: Generators, architecture: Architecture, **options: Any) -> "PolicyNetwork":
+        """A network of the class that the architecture's head calls for."""
+        name = SUBCLASSES.get(architecture.head)
+        kind = pkgutil.resolve_name(name) if name else PolicyNetwork
+        return kind(generators, architecture, **options)
+
+    def build(self, generators: Generators, precision: str, device: torch.device) -> None:
+        own = self.architecture
+        shape = own.observations.input_shape
+        self.encoder = NatureCNN(generators, shape) if own.observations.pixels else None
+        inputs = self.encoder.features if self.encoder else shape[0]
+        each_action = 2 if self.head == "gaussian" else self.quantiles + self.other_outputs
+        self.net = MLP(generators, [inputs, *own.hidden, own.actions.size * each_action], precision)
 
     def scale(self, raw_observations: Tensor) -> Tensor:
         return (raw_observations - self.mean).div_(self.std)
@@ -73,7 +97,11 @@ class PolicyNetwork(nn.Module):
         if self.quantiles > 1:
             head = f"net.layers.{len(self.architecture.hidden)}"
             for name, axis in ((f"{head}.weight", 1), (f"{head}.bias", 2)):
-                state[name] = state[name].unflatten(axis, (-1, self.quantiles)).mean(axis + 1)
+                sizes = [self.quantiles, self.other_outputs]
+                by_action = state[name].unflatten(axis, (-1, sum(sizes)))
+                quantiles, others = by_action.split(sizes, axis + 1)
+                parts = [quantiles.mean(axis + 1, keepdim=True), others]
+                state[name] = torch.cat(parts, axis + 1).flatten(axis, axis + 1)
         return state
 
     def best(self, observations: Tensor) -> Tensor:
@@ -81,22 +109,25 @@ class PolicyNetwork(nn.Module):
         if self.head == "argmax":
             return self.action_values(observations).mean(-1).argmax(-1)
         outputs = self(observations)
+        if self.head == "clipped":
+            return outputs.clamp(-1, 1)
         if self.head == "gaussian":
             outputs = outputs.chunk(2, dim=-1)[0]
         return outputs.tanh()
+
+    def gaussian(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log σ, before the tanh."""
+        mean, log_std = self(observations).chunk(2, dim=-1)
+        return mean, log_std.clamp(-20, 2)
 
     def sample(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A squashed Gaussian's actions and their log-densities, from standard normal noise.
 
         Noise of shape (members, n, batch, actions) gives n actions for each observation.
         """
-        outputs = self(observations)
-        if noise.ndim > outputs.ndim:
-            outputs = outputs.unsqueeze(1)
-        mean, log_std = outputs.chunk(2, dim=-1)
-        log_std = log_std.clamp(-20, 2)
+        mean, log_std = self.gaussian(observations)
+        if noise.ndim > mean.ndim:
+            mean, log_std = mean.unsqueeze(1), log_std.unsqueeze(1)
         u = torch.addcmul(mean, log_std.exp(), noise)
-        log_normal = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
-        # log(1 − tanh²u), in a form that does not saturate
-        log_slope = 2 * (math.log(2) - u - F.softplus(-2 * u))
-        return u.tanh(), (log_normal - log_slope).sum(-1)
+        log_probs = (log_normal(noise, log_std) - log_slope(u)).sum(-1)
+        return u.tanh(), log_probs

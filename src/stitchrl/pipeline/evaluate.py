@@ -2,6 +2,9 @@
 
 from importlib.metadata import version
 
+import numpy as np
+
+from stitchrl.agents.settings.value import RewardSettings
 from stitchrl.evaluate.rollout import Arena
 from stitchrl.files import write_json
 from stitchrl.pipeline.store import FORMAT, Store
@@ -10,6 +13,12 @@ from stitchrl.progress import progress
 from stitchrl.study.plan import Plan
 from stitchrl.training import cpu
 from stitchrl.validation import to_json
+
+
+def _true_value(rewards: np.ndarray, settings: RewardSettings, clipped: bool) -> float:
+    """What the critics try to predict."""
+    seen = settings.seen(rewards.clip(-1, 1) if clipped else rewards)
+    return float(seen @ settings.discount ** np.arange(len(rewards)))
 
 
 def evaluate_pack(plan: Plan, store: Store, pack_id: str, scoring: str) -> None:
@@ -25,7 +34,13 @@ def evaluate_pack(plan: Plan, store: Store, pack_id: str, scoring: str) -> None:
         for done, phase in enumerate(unscored, 1):
             steps = store.snapshots(phase)
             policies = [load_policy(store.snapshot(phase, step)) for step in steps]
-            returns = arena.returns(policies, run.evaluation, plan.phases[phase].seed)
+            own, clipped = plan.phases[phase], store.record(phase).get("rewards_clipped", False)
+            settings = own.typed_settings()
+            returns, values = np.zeros((2, len(steps), run.evaluation.episodes))
+            for policy, episode, rewards in arena.episodes(policies, run.evaluation, own.seed):
+                returns[policy, episode] = rewards.sum()
+                if isinstance(settings, RewardSettings):
+                    values[policy, episode] = _true_value(rewards, settings, clipped)
             record = {
                 "format": FORMAT,
                 "env": to_json(env),
@@ -33,5 +48,7 @@ def evaluate_pack(plan: Plan, store: Store, pack_id: str, scoring: str) -> None:
                 "versions": {name: version(name) for name in ("gymnasium", "mujoco")},
                 "returns": dict(zip(steps, returns.tolist(), strict=True)),
             }
+            if isinstance(settings, RewardSettings):
+                record["values"] = dict(zip(steps, values.mean(1).tolist(), strict=True))
             write_json(store.scores(phase, scoring), record)
             report(done)

@@ -7,6 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
+from stitchrl.agents.settings.value import RewardSettings
 from stitchrl.data.dataset import Dataset
 from stitchrl.data.summary import summarise
 from stitchrl.files import write_bytes, write_json
@@ -16,7 +19,22 @@ from stitchrl.report.text import spreadsheet_text
 from stitchrl.study.plan import Plan, Run
 from stitchrl.validation import to_json
 
-COLUMNS = ("method", "task", "seed", "step", "return", "kind", "status")
+COLUMNS = (
+    "method",
+    "task",
+    "seed",
+    "step",
+    "return",
+    "kind",
+    "status",
+    "predicted_value",
+    "true_value",
+)
+
+
+def _predictions(store: Store, phase: str) -> dict[str, str]:
+    with (store.phase(phase) / "log.csv").open(newline="") as file:
+        return {row["step"]: row.get("predicted_value", "") for row in csv.DictReader(file)}
 
 
 def _rows(plan: Plan, store: Store, run: Run, scoring: str) -> Iterator[tuple[Any, ...]]:
@@ -25,10 +43,12 @@ def _rows(plan: Plan, store: Store, run: Run, scoring: str) -> Iterator[tuple[An
     start = (spreadsheet_text(run.method), spreadsheet_text(run.task), run.seed)
     end = ("rollout", "failed" if failed_at is not None else "shortened" if plan.shorten else "ok")
     for phase in plan.scored_phases(run):
-        for step, returns in read_record(store.scores(phase, scoring))["returns"].items():
-            yield *start, step, f"{fmean(returns):.10g}", *end
+        scores, predictions = read_record(store.scores(phase, scoring)), _predictions(store, phase)
+        for step, returns in scores["returns"].items():
+            true_value = f"{scores['values'][step]:.6g}" if "values" in scores else ""
+            yield *start, step, f"{fmean(returns):.10g}", *end, predictions.get(step), true_value
     if failed_at is not None:
-        yield *start, failed_at, "", *end
+        yield *start, failed_at, "", *end, "", ""
 
 
 def write_scores(plan: Plan, store: Store, path: Path) -> None:
@@ -39,6 +59,18 @@ def write_scores(plan: Plan, store: Store, path: Path) -> None:
         if scoring := plan.scoring_of(run):
             writer.writerows(_rows(plan, store, run, scoring))
     write_bytes(path, text.getvalue().encode())
+
+
+def _value_bounds(plan: Plan, task: str, dataset: Dataset) -> dict[str, float]:
+    """For each method, the value of earning the data's best reward at every step."""
+    extremes = np.array([np.nanmin(dataset.rewards), np.nanmax(dataset.rewards)], dtype=float)
+    bounds = {}
+    for method, phase in {run.method: run.id for run in plan.runs if run.task == task}.items():
+        settings = plan.phases[phase].typed_settings()
+        if isinstance(settings, RewardSettings) and settings.discount < 1:
+            best = settings.seen(extremes).max()
+            bounds[method] = max(best, best / (1 - settings.discount))
+    return bounds
 
 
 def _describe_task(plan: Plan, store: Store, name: str) -> dict[str, Any]:
@@ -61,6 +93,7 @@ def _describe_task(plan: Plan, store: Store, name: str) -> dict[str, Any]:
         "collected": task.source.kind == "collected",
         "data_hash": dataset.content_hash,
         "summary": summarise(dataset, task.env),
+        "value_bounds": _value_bounds(plan, name, dataset),
     }
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stitchrl.agents import AGENTS
+from stitchrl.agents import OWN_AGENTS
 from stitchrl.data.dataset import RECORD, Dataset
 from stitchrl.data.load import read_source
 from stitchrl.data.source import Source, fingerprint
@@ -21,20 +21,25 @@ READ_AHEAD_BYTES = 2**29  # a larger file is read by its job alone
 SMALLEST_FRAME = 36  # what the image encoder's three convolutions need
 
 
-def _check_agents(plan: Plan, task: str, observations: ObservationSpace, actions: str) -> None:
-    fitting = [name for name, own in AGENTS.items() if own.takes(actions, observations.pixels)]
+def _check_agents(
+    plan: Plan, task: str, dataset: Dataset | None, observations: ObservationSpace, actions: str
+) -> None:
+    fitting = [name for name, own in OWN_AGENTS.items() if own.takes(actions, observations.pixels)]
     for run in {run.method: run for run in plan.runs if run.task == task}.values():
         phase = plan.phases[run.id]
         with about(f"'{run.method}' cannot run on it"):
             check_evaluation(run.evaluation, actions)
-            if phase.agent not in fitting:
+            settings = phase.typed_settings()
+            if not settings.takes(actions, observations.pixels):
                 has = f"{actions} actions{' and images' if observations.pixels else ''}"
                 raise InputError(
                     f"it has {has}, which the agent '{phase.agent}' does not take. "
                     f"Agents that fit: {', '.join(fitting)}."
                 )
-            if misfit := phase.typed_settings().misfit(actions, observations.pixels):
-                raise InputError(f"{misfit}.")
+            if misfit := settings.misfit(actions, observations.pixels):
+                raise InputError(misfit if misfit.endswith("?") else f"{misfit}.")
+            if dataset and getattr(settings, "return_range", None) and not dataset.return_range():
+                raise InputError("'return_range' needs finished episodes whose returns differ.")
         if phase.agent == "random":
             continue
         if observations.pixels and min(observations.shape[1:]) < SMALLEST_FRAME:
@@ -72,7 +77,7 @@ def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
         simulator.try_a_step()
         spaces = spaces or (simulator.observation_space, simulator.action_space)
     if spaces:
-        _check_agents(plan, name, spaces[0], spaces[1].kind)
+        _check_agents(plan, name, dataset, spaces[0], spaces[1].kind)
 
 
 def check_plan(plan: Plan, store: Store, study_file: Path) -> None:

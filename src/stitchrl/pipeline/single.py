@@ -25,6 +25,7 @@ from stitchrl.study.document import nest, parse_assignments
 from stitchrl.study.expand import expand, resolve_task
 from stitchrl.study.plan import Plan, Run, Task
 from stitchrl.study.schema import StudyFile, TaskEntry
+from stitchrl.study.sweeps import swept
 from stitchrl.validation import SettingError, names_of, validate
 
 TASK_KEYS = (*names_of(DataOptions), "env_options")
@@ -67,6 +68,8 @@ def _plan(
     for key in settings:
         if key not in known:
             raise InputError(f"{agent} has no setting '{key}'. {suggest(key, known)}")
+    for path, _ in swept({key: own for key, own in settings.items() if key not in TASK_KEYS}):
+        raise InputError(f"{'.'.join(path)}: give one value. A sweep over several needs a study.")
     name, task = _task(data, env, {key: settings.pop(key) for key in TASK_KEYS if key in settings})
     evaluation = validate(Evaluation, settings.pop("evaluate", {}), ("evaluate",))
     if "episodes" in settings:

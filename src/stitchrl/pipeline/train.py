@@ -8,11 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock
 
 from stitchrl import __version__
-from stitchrl.agents import PRETRAINING
+from stitchrl.agents import PREPARATIONS
+from stitchrl.agents.base import Agent
 from stitchrl.agents.members import Members
 from stitchrl.data.dataset import Dataset
 from stitchrl.files import digest, read_json, write_bytes, write_json
@@ -24,11 +26,13 @@ from stitchrl.training import cpu, tensors
 from stitchrl.training.device import claim_device
 from stitchrl.training.learner import Learner
 from stitchrl.training.loop import Loop
+from stitchrl.training.mixture import Mixture
 from stitchrl.training.replay import OfflineReplay
 from stitchrl.training.ring import OnlineReplay
 from stitchrl.validation import to_json
 
 WIDE = 256  # narrower layers lose more to threading than they gain
+RESETS = 16  # first observations for a run that has no dataset to take them from
 BUFFER_FORMAT = 2  # an online checkpoint of another format is not resumed
 
 
@@ -74,11 +78,9 @@ def _build_loop(
     paths = folder / "checkpoint.safetensors", [folder / phase.id for phase in phases]
     if dataset and not online:
         members = Members(settings, seeds, dataset.observation_space, dataset.action_space, device)
-        learner = Learner(members, OfflineReplay(dataset, device))
-        learner.fit_scaling(dataset)
-        return Loop(learner, *paths)
+        return Loop(Learner(members, OfflineReplay(dataset, device), dataset), *paths)
 
-    from stitchrl.envs.simulator import Simulator
+    from stitchrl.envs.simulator import Simulator, training_seed
     from stitchrl.training.online import Interaction, Player
 
     assert env
@@ -87,43 +89,61 @@ def _build_loop(
     spaces = origin.observation_space, origin.action_space
     capacity = min(online.buffer_size, settings[0].steps - online.after) if online else 1
     replay = OnlineReplay(len(seeds), capacity, *spaces, device)
+    sampler: OnlineReplay | Mixture = replay
+    if dataset and online and online.offline_share:
+        sampler = Mixture(OfflineReplay(dataset, device), replay, online.offline_share)
+    learner = Learner(Members(settings, seeds, *spaces, device), sampler, dataset)
+    if online and not dataset:
+        starts = [simulators[0].reset(training_seed(0, episode)) for episode in range(RESETS)]
+        learner.starts = np.reshape(starts, (RESETS, *spaces[0].input_shape))
     players = [Player(*pair) for pair in zip(simulators, seeds, strict=True)]
-    learner = Learner(Members(settings, seeds, *spaces, device), replay)
     if not online:
         return Loop(learner, *paths)
     clipped = bool(dataset and dataset.rewards_clipped)
     return Loop(learner, *paths, Interaction(players, replay, online, clipped))
 
 
+def _states(store: Store, phases: list[str]) -> dict[str, torch.Tensor]:
+    files = (store.phase(phase) / "state.safetensors" for phase in phases)
+    return tensors.stack_states([tensors.load(file)[0] for file in files])
+
+
+def _adopt_preparations(agent: Agent, store: Store, phases: list[str]) -> None:
+    records = list(map(store.record, phases))
+    if records[0]["parent"]:
+        _adopt_preparations(agent, store, [record["parent"] for record in records])
+    (agent.adopt if records[0]["agent"] == "sgi" else agent.adopt_model)(_states(store, phases))
+
+
 def _inherit(loop: Loop, store: Store, parents: list[str]) -> None:
-    """Take over pre-trained encoders, or whole agents with their targets and optimisers."""
+    """Take over what was prepared, or whole agents with their targets and optimisers."""
     agent, records = loop.learner.agent, list(map(store.record, parents))
-    states = [tensors.load(store.phase(parent) / "state.safetensors")[0] for parent in parents]
-    pretrained = records[0]["agent"] == PRETRAINING
-    if pretrained:
-        agent.adopt(tensors.stack_states(states))
-    else:
+    prepared = records[0]["agent"] in PREPARATIONS
+    if not prepared:
         # What exists only online, such as a multiplier on α, keeps its initial value.
-        agent.load_state_dict(agent.state_dict() | tensors.stack_states(states))
+        agent.load_state_dict(agent.state_dict() | _states(store, parents))
         loop.learner.step = records[0]["settings"]["steps"]
+    elif agent.settings.has_policy:
+        _adopt_preparations(agent, store, parents)
     for log, record in zip(loop.logs, records, strict=True):
-        if record["failure"] and pretrained:
+        if record["failure"] and prepared and record["failed_at"]:
+            what = "pre-training" if record["agent"] == "sgi" else f"the {record['agent']} model"
             log.fail(
-                0,
-                f"pre-training failed after {record['failed_at']:,} updates ({record['failure']})",
+                0, f"{what} failed after {record['failed_at']:,} updates ({record['failure']})"
             )
         elif record["failure"]:
             log.fail(record["failed_at"], record["failure"])
 
 
-def _machine(device: torch.device, members: int) -> dict[str, Any]:
+def _machine(device: torch.device, phases: list[Phase]) -> dict[str, Any]:
+    packages = ["torch", "numpy", *["d3rlpy"] * phases[0].agent.startswith("d3rlpy.")]
     cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu,
         "threads": torch.get_num_threads(),
-        "pack_size": members,
+        "pack_size": len(phases),
         "versions": {"stitchrl": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "numpy")},
+        | {name: version(name) for name in packages},
     }
 
 
@@ -177,9 +197,12 @@ def _train_group(
         title = f"{pack}, {len(phases)} run{'s' * (len(phases) > 1)}"
         with progress(title, loop.learner.settings.steps, "steps", loop.learner.step) as report:
             loop.run(report)
-        data_name = str(plan.tasks[pack.task].source) if dataset else None
-        machine = _machine(device, len(phases))
-        _finish(loop, store, phases, str(pack), data_name=data_name, data_hash=data_hash, **machine)
+        facts = {
+            "data_name": str(plan.tasks[pack.task].source) if dataset else None,
+            "data_hash": data_hash,
+            "rewards_clipped": bool(dataset and dataset.rewards_clipped),
+        }
+        _finish(loop, store, phases, str(pack), **facts, **_machine(device, phases))
     shutil.rmtree(folder)
 
 

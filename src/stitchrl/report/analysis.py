@@ -9,7 +9,7 @@ import pandas as pd
 
 from stitchrl.report import statistics
 from stitchrl.report.cells import CELL, Cells, at_midpoint
-from stitchrl.report.scores import RUN
+from stitchrl.report.scores import RUN, VALUES
 from stitchrl.report.statistics import Estimate
 from stitchrl.study.schema import Anchors, Interval, Reference
 
@@ -82,22 +82,28 @@ class Analysis:
         return self.runs.groupby(CELL, sort=False).size().to_dict()
 
     @cached_property
-    def _scored(self) -> pd.DataFrame:
+    def scored(self) -> pd.DataFrame:
         return self.scores.dropna(subset="return").merge(self.runs, on=RUN)
 
     @cached_property
     def final(self) -> pd.DataFrame:
         """The last score of each whole run. One that stopped early has none."""
-        return self._scored[self._scored["whole"] & (self._scored["step"] == self._scored["final"])]
+        return self.scored[self.scored["whole"] & (self.scored["step"] == self.scored["final"])]
 
     @cached_property
     def midpoint(self) -> pd.DataFrame:
-        return at_midpoint(self._scored.dropna(subset="final"))
+        return at_midpoint(self.scored.dropna(subset="final"))
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        grouped = self._scored.groupby([*CELL, "step"], sort=False)["return"]
+        grouped = self.scored.groupby([*CELL, "step"], sort=False)["return"]
         curves = grouped.agg(mean="mean", std="std", runs="size").reset_index()
+        return curves.sort_values("step", kind="stable")
+
+    @cached_property
+    def value_curves(self) -> pd.DataFrame:
+        both = self.scored.dropna(subset=VALUES)
+        curves = both.groupby([*CELL, "step"], sort=False)[VALUES].mean().reset_index()
         return curves.sort_values("step", kind="stable")
 
     @cached_property

@@ -16,9 +16,11 @@ from stitchrl.report import formats, tables
 from stitchrl.report.analysis import Analysis
 from stitchrl.report.cells import published_cells
 from stitchrl.report.declared import beside_published, declared_table
-from stitchrl.report.figures import Context, Drawn, draw_figures
+from stitchrl.report.figures import draw_figures
+from stitchrl.report.finetuning import fine_tuning_table
 from stitchrl.report.notes import study_notes, trial_stamp
 from stitchrl.report.page import Study, render_page
+from stitchrl.report.painter import Context, Drawn
 from stitchrl.report.scores import read_scores
 from stitchrl.report.tables import Table
 from stitchrl.study.layout import Layout
@@ -91,7 +93,7 @@ def _write(
     return out / "report.html"
 
 
-def _context(study: Study, summaries: Mapping[str, Any]) -> Context:
+def _context(study: Study, layout: Layout, summaries: Mapping[str, Any]) -> Context:
     data_returns = {
         name: own["return_mean"]
         for name, own in summaries.items()
@@ -103,11 +105,16 @@ def _context(study: Study, summaries: Mapping[str, Any]) -> Context:
         for task, own in by_task.items()
         if own.get("online") and own["online"]["after"]
     }
-    return Context(data_returns, switches, trial_stamp(study))
+    bounds = {
+        (method, task): bound
+        for task, own in study["tasks"].items()
+        for method, bound in own.get("value_bounds", {}).items()
+    }
+    return Context(data_returns, switches, trial_stamp(study), layout.sweeps, bounds)
 
 
 def _study_tables(
-    analysis: Analysis, study: Study, layout: Layout, summaries: Mapping[str, Any]
+    analysis: Analysis, study: Study, layout: Layout, summaries: Mapping[str, Any], context: Context
 ) -> list[Table]:
     datasets = [tables.datasets_table(summaries)] if summaries else []
     found = [*tables.result_tables(analysis), *datasets]
@@ -119,6 +126,8 @@ def _study_tables(
             ]
         elif analysis.methods:
             found.append(declared_table(name, declared, analysis.moments))
+    if (fine_tuning := fine_tuning_table(analysis, context.switches)).rows:
+        found.append(fine_tuning)
     if layout.published and analysis.methods:
         stands_for = {name: own["stands_for"] or name for name, own in study["tasks"].items()}
         found.append(beside_published(analysis.moments, layout, stands_for))
@@ -145,9 +154,10 @@ def report_study(folder: Path) -> Path:
     figures: list[Drawn] = []
     if study["runs"]:
         summaries = {name: own["summary"] for name, own in study["tasks"].items() if own["data"]}
-        found = _study_tables(analysis, study, layouts[0], summaries)
+        context = _context(study, layouts[0], summaries)
+        found = _study_tables(analysis, study, layouts[0], summaries, context)
         if analysis.methods:
-            figures = draw_figures(analysis, _context(study, summaries), layouts[0].figures)
+            figures = draw_figures(analysis, context, layouts[0].figures)
         notes = study_notes(study, analysis.notes())
         page = render_page(
             study["name"], _overview(analysis), notes, found, figures, analysis.references, study

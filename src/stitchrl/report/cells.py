@@ -64,6 +64,7 @@ class Cells:
 
 def published_rows(layout: Layout) -> pd.DataFrame:
     rows = pd.DataFrame(list(map(vars, layout.published))).astype({"mean": float, "std": float})
+    rows = rows.drop(columns="version").drop_duplicates([*CELL, "step"])
     return rows.assign(final=rows.groupby(CELL)["step"].transform("max"))
 
 

@@ -1,6 +1,8 @@
 """The tables that a study declares, and the one that sets published scores beside ours."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -71,9 +73,9 @@ def declared_table(name: str, declared: DeclaredTable, moments: Mapping[str, Cel
     return table
 
 
-def beside_published(
+def _paired(
     moments: Mapping[str, Cells], layout: Layout, stands_for: Mapping[str, str]
-) -> Table:
+) -> pd.DataFrame:
     """Each of our cells beside the published one of the same step, or else of the same moment."""
     every_step, same_moment = published_rows(layout), published_cells(layout)
     parts = []
@@ -88,20 +90,54 @@ def beside_published(
             values = exact[column].to_numpy(float), near[column].to_numpy(float)
             ours[f"published_{column}"] = np.where(exact["mean"].notna(), *values)
         parts.append(ours.dropna(subset="published_mean"))
-    numbers = pd.concat(parts).astype({"published_step": "Int64"})
+    return pd.concat(parts).astype({"published_step": "Int64"})
+
+
+def _on_other_data(task: str, version: str) -> bool:
+    ours, theirs = re.search(r"-(v\d+)$", task), re.match(r"v\d+", version.lower())
+    return bool(ours and theirs and ours[1] != theirs[0])
+
+
+def beside_published(
+    moments: Mapping[str, Cells], layout: Layout, stands_for: Mapping[str, str]
+) -> Table:
+    versions = list(dict.fromkeys(score.version for score in layout.published))
+    parts = []
+    for version in versions:
+        own_scores = tuple(score for score in layout.published if score.version == version)
+        paired = _paired(moments, replace(layout, published=own_scores), stands_for)
+        parts.append(paired.assign(version=version) if any(versions) else paired)
+    order = {method: index for index, method in enumerate(layout.methods)}
+    numbers = pd.concat(parts, ignore_index=True)
+    numbers = numbers.sort_values("method", key=lambda own: own.map(order), kind="stable")
+    normalised = layout.published_scale == "normalised"
+    for task, reference in layout.references.items() if normalised else ():
+        own = numbers["published_task"] == task
+        for side in ("", "published_") if reference else ():
+            assert reference
+            numbers.loc[own, f"{side}mean"] = reference.score(numbers[f"{side}mean"])
+            shifted = reference.random + numbers[f"{side}std"]
+            numbers.loc[own, f"{side}std"] = reference.score(shifted).abs()
     noise = np.sqrt(np.square(numbers[["std", "published_std"]]).mean(axis=1))
     numbers["difference"] = numbers["mean"] - numbers["published_mean"]
+    if any(versions):
+        other = list(map(_on_other_data, numbers["published_task"], numbers["version"]))
+        numbers["difference"] = numbers["difference"].mask(np.array(other, dtype=bool))
     numbers["in_seed_noise"] = numbers["difference"] / noise.where(noise > 0)
 
     caption = (
-        f"Our returns beside those published in {layout.source}: mean ± standard deviation over "
-        "seeds. The difference is ours minus theirs, in units of seed noise: the root mean square "
+        f"Our {'normalised scores' if normalised else 'returns'} beside those published in "
+        f"{layout.source}: mean ± standard deviation over seeds. "
+        "The difference is ours minus theirs, in units of seed noise: the root mean square "
         "of the two standard deviations, or the only one that is known."
     )
+    if any(versions):
+        caption += " Another version of a dataset is other data, so no difference is taken from it."
     compared = set(numbers["method"])
     if lacking := [method for method in layout.methods if method not in compared]:
         caption += f" Nothing is published for {'; '.join(lacking)}."
     header = ["Method", "Step", "Ours", "Published step", "Published", "Difference"]
+    header += ["Published on"] * any(versions)
     table = Table("beside_published", caption, header, [], numbers)
     for (when, task, theirs), own in numbers.groupby(["at", "task", "published_task"], sort=False):
         digits = digits_for(own[["mean", "published_mean"]])
@@ -110,9 +146,10 @@ def beside_published(
                 cell.method,
                 NONE if pd.isna(cell.step) else f"{cell.step:,}",
                 spread(cell.mean, cell.std, digits) + shortfall(cell),
-                f"{cell.published_step:,}",
+                f"{cell.published_step:,}" if cell.published_step else NONE,
                 spread(cell.published_mean, cell.published_std, digits),
                 number(cell.in_seed_noise, 1),
+                *([cell.version] if any(versions) else []),
             ]
             for cell in own.itertuples()
         ]

@@ -10,7 +10,9 @@ from stitchrl.report.text import latex_text, markdown_text, spreadsheet_text
 
 def to_csv(numbers: pd.DataFrame) -> str:
     labels = [
-        name for name in ("method", "task", "baseline", "published_task", "note") if name in numbers
+        name
+        for name in ("method", "task", "baseline", "published_task", "version", "note")
+        if name in numbers
     ]
     safe = numbers.assign(**{name: numbers[name].map(spreadsheet_text) for name in labels})
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")

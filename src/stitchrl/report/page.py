@@ -12,7 +12,7 @@ import jinja2
 from stitchrl import __version__
 from stitchrl.data.summary import describe
 from stitchrl.files import without_unset
-from stitchrl.report.figures import Drawn
+from stitchrl.report.painter import Drawn
 from stitchrl.report.tables import Table
 
 Study = dict[str, Any]  # a study's study.json

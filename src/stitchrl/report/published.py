@@ -32,10 +32,28 @@ def _labels(rows: pd.DataFrame, layout: Layout) -> pd.Series:
     return labels
 
 
-def read_published(path: Path, layout: Layout, decimal: str | None) -> tuple[PublishedScore, ...]:
+def _as_returns(scores: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    for task in scores["task"].unique():
+        if not (reference := layout.references[task]):
+            raise InputError(f"its scores are normalised, so '{task}' needs a 'reference'.")
+        own, unit = scores["task"] == task, (reference.expert - reference.random) / 100
+        scores.loc[own, "mean"] = reference.random + unit * scores["mean"]
+        scores.loc[own, "std"] = abs(unit) * scores["std"]
+    return scores
+
+
+def read_published(
+    path: Path, layout: Layout, decimal: str | None, normalised: bool = False
+) -> tuple[PublishedScore, ...]:
     """The scores of the study's methods on its tasks. The file may hold others too."""
     with about(path):
-        sheet = Sheet(path, [*CELL, "mean"], ["std", "table"], ["mean", "std"], decimal)
+        sheet = Sheet(
+            path,
+            ["method", "task", "mean"],
+            ["step", "std", "table", "version"],
+            ["mean", "std"],
+            decimal,
+        )
         rows = sheet.rows
         std = rows["std"] if "std" in rows else pd.Series(np.nan, rows.index)
         sheet.refuse(
@@ -46,10 +64,12 @@ def read_published(path: Path, layout: Layout, decimal: str | None) -> tuple[Pub
             method=_labels(rows, layout),
             task=_as_in_study(rows["task"], layout.references),
             std=std,
-        )[[*CELL, "mean", "std"]]
+            version=rows.get("version", ""),
+        )[[*CELL, "mean", "std", "version"]]
+        sheet.refuse(own["version"].str.contains(r"[\x00-\x1f]"), "the version must be one line.")
         used = own[CELL].notna().all(axis=1) & ~own.duplicated()
         sheet.refuse(
-            used & own.duplicated(CELL),
+            used & own.duplicated([*CELL, "version"]),
             "'{method}' on '{task}' has another score at step {step_text} on an earlier line. "
             "Keep one, or tell them apart by 'table' and that table's 'captions'.",
         )
@@ -58,7 +78,8 @@ def read_published(path: Path, layout: Layout, decimal: str | None) -> tuple[Pub
                 "no row has both a method and a task of this study. Use the study's labels, such "
                 f"as '{layout.methods[0]}' on '{next(iter(layout.references))}'."
             )
+        scores = _as_returns(own[used].copy(), layout) if normalised else own[used]
     return tuple(
-        PublishedScore(method, task, int(step), mean, None if np.isnan(std) else std)
-        for method, task, step, mean, std in own[used].itertuples(index=False)
+        PublishedScore(method, task, int(step), mean, None if np.isnan(std) else std, version)
+        for method, task, step, mean, std, version in scores.itertuples(index=False)
     )

@@ -10,6 +10,7 @@ from stitchrl.report.sheet import Sheet, plain_labels
 
 RUN = ["method", "task", "seed"]
 REQUIRED = (*RUN, "step", "return")
+VALUES = ["predicted_value", "true_value"]
 CHOICES = {"kind": ("rollout", "estimate"), "status": ("ok", "failed", "shortened")}
 
 
@@ -50,10 +51,12 @@ def _tidy(sheet: Sheet) -> pd.DataFrame:
         "Give the estimates a task name of their own.",
     )
     scores["return"] = scores["return"].where(np.isfinite(scores["return"]))
+    for name in VALUES:
+        scores[name] = scores[name].where(np.isfinite(scores[name])) if name in scores else np.nan
     return scores.drop(columns="step_text")
 
 
 def read_scores(path: Path, decimal: str | None = None) -> pd.DataFrame:
-    """Columns: method, task, seed (text), step, return (NaN where a run failed), kind, status."""
+    """Columns: method, task, seed (text), step, return (NaN if failed), CHOICES and VALUES."""
     with about(path):
-        return _tidy(Sheet(path, REQUIRED, list(CHOICES), ["return"], decimal))
+        return _tidy(Sheet(path, REQUIRED, [*CHOICES, *VALUES], ["return", *VALUES], decimal))

@@ -40,6 +40,8 @@ class Sheet:
         )
         columns = self._find_columns(required, optional)
         self.rows = self._read(columns, [name for name in (*numeric, "step") if name in columns])
+        if "step" not in columns:
+            self.rows = self.rows.assign(step=0, step_text="0")
         self._check_labels_and_steps()
 
     def _find_columns(self, required: Sequence[str], optional: Sequence[str]) -> dict[str, int]:
@@ -60,7 +62,7 @@ class Sheet:
             part = pd.DataFrame(
                 {name: cells[index].to_pandas().str.strip() for name, index in columns.items()}
             )
-            part["step_text"] = part["step"]
+            part["step_text"] = part.get("step", "")
             for name in numeric:
                 part[name] = self.table.numbers(cells[columns[name]], columns[name], rows)
             parts.append(part)

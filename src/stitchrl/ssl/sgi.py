@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stitchrl.agents.base import Agent, Metrics
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings import PretrainingSettings
+from stitchrl.agents.settings.base import PretrainingSettings
 from stitchrl.nets.critics import Critics
 from stitchrl.nets.layers import MLP
 from stitchrl.nets.policy import Architecture, PolicyNetwork
@@ -28,7 +28,7 @@ class Pretraining(Agent[PretrainingSettings]):
         if settings.critics and not self.discrete:
             inputs = members.observations.input_shape[0] + members.actions.size
             shape = settings.critics, inputs, settings.hidden
-            network = Critics(generators, *shape, settings.precision)
+            network = Critics(generators, *shape, settings.precision, settings.critic_norm)
         else:
             whole = Architecture(members.observations, members.actions, "argmax", settings.hidden)
             network = PolicyNetwork(generators, whole, settings.precision)

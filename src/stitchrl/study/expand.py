@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stitchrl import limits
 from stitchrl.data import catalog
 from stitchrl.data.options import DataOptions
 from stitchrl.data.source import Source, collected, existing, resolve
@@ -16,10 +15,11 @@ from stitchrl.errors import InputError, about
 from stitchrl.study.document import Document
 from stitchrl.study.inherit import block
 from stitchrl.study.layout import Layout, check_one_line, read_layout
-from stitchrl.study.methods import check_shared_keys, resolve_method
+from stitchrl.study.methods import check_shared_keys, list_variants, resolve_method
 from stitchrl.study.phases import chain_of
 from stitchrl.study.plan import Pack, Plan, Run, Task
 from stitchrl.study.schema import PublishedOnly, Reference, StudyFile, TaskEntry
+from stitchrl.study.sweeps import Variant
 from stitchrl.study.trial import localised, shortened
 from stitchrl.validation import Place, SettingError, names_of, validate
 
@@ -71,14 +71,14 @@ def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = Non
     runs, phases = [], {}
     # For each group of phases that can share a pack: each phase's method and task.
     groups: dict[tuple[Any, ...], dict[str, tuple[str, str]]] = defaultdict(dict)
-    for label in study.methods:
+    for label, variant in list_variants(study).items():
         for name, task in tasks.items():
-            agent, settings, evaluation = resolve_method(study, label, task.stands_for or name)
+            agent, settings, evaluation = resolve_method(study, variant, task.stands_for or name)
             if study.shorten:
                 settings, evaluation = shortened(settings, evaluation, study.shorten)
             structures: list[str] = []  # the same for every seed
             for seed in study.seeds:
-                with at("methods", label), about(f"on '{name}'"):
+                with at("methods", variant.entry), about(f"on '{name}'"):
                     chain = chain_of(agent, settings, seed, task)
                 ids = tuple(phase.id for phase in chain)
                 runs.append(Run(label, name, seed, settings.steps, ids, evaluation))
@@ -115,9 +115,14 @@ def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = Non
     )
 
 
-def _layout(study: StudyFile, tasks: dict[str, Task], folders: tuple[Path, ...]) -> Layout:
+def _layout(
+    study: StudyFile,
+    variants: Mapping[str, Variant],
+    tasks: dict[str, Task],
+    folders: tuple[Path, ...],
+) -> Layout:
     references = {task.stands_for or name: task.reference for name, task in tasks.items()}
-    layout = read_layout(study, references)
+    layout = read_layout(study, variants, references)
     if not (published := study.published):
         return layout
     from stitchrl.report.published import read_published
@@ -125,8 +130,13 @@ def _layout(study: StudyFile, tasks: dict[str, Task], folders: tuple[Path, ...])
     check_one_line(published.source, ("published", "source"))
     with at("published", "file"):
         path = existing(published.file, folders) or Path(published.file)
-        scores = read_published(path, layout, published.decimal)
-    return replace(layout, source=published.source or path.name, published=scores)
+        scores = read_published(path, layout, published.decimal, published.scale == "normalised")
+    return replace(
+        layout,
+        source=published.source or path.name,
+        published=scores,
+        published_scale=published.scale,
+    )
 
 
 def _republish(content: Any, folders: tuple[Path, ...]) -> Plan:
@@ -147,11 +157,10 @@ def _republish(content: Any, folders: tuple[Path, ...]) -> Plan:
 
 def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
     study = validate(StudyFile, content)
-    if len(study.methods) * len(study.tasks) * len(study.seeds) > limits.STUDY_RUNS:
-        raise SettingError((), f"it has more runs than the limit of {limits.STUDY_RUNS:,}.")
     for section in ("methods", "tasks"):
         for label in getattr(study, section):
             check_one_line(label, (section, label))
+    variants = list_variants(study)
     entries = study.tasks if isinstance(study.tasks, dict) else dict.fromkeys(study.tasks)
     tasks: dict[str, Task] = {}
     left_out, local = [], False
@@ -169,7 +178,7 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
     if not tasks:
         names = ", ".join(name for name in catalog.catalog() if name.endswith("-local"))
         raise SettingError(("local",), f"no task has a local stand-in. There are: {names}.")
-    plan = expand(study, tasks, _layout(study, tasks, folders))
+    plan = expand(study, tasks, _layout(study, variants, tasks, folders))
     # A trial's results never take the place of the real ones.
     name = study.name + "-local" * local + "-shortened" * bool(study.shorten)
     return replace(plan, name=name, local=local, left_out=tuple(left_out))

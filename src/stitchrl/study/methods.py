@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from stitchrl import limits
 from stitchrl.agents import AGENTS
-from stitchrl.agents.settings import Settings
+from stitchrl.agents.settings.base import Settings
 from stitchrl.errors import suggest
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.study.inherit import block, lineage, merge
 from stitchrl.study.schema import StudyFile
+from stitchrl.study.sweeps import Variant, swept, variants_of, with_value
 from stitchrl.validation import Place, SettingError, names_of, validate
 
 METHOD_KEYS = ("agent", "like", "per_task", "evaluate")
 Layer = tuple[Place, Mapping[str, Any]]  # settings, and where the file gives them
 
 
-def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
+def _layers(study: StudyFile, label: str, task: str | None) -> Iterator[Layer]:
     for name in lineage(study.methods, "methods", label):
         place: Place = ("methods", name)
         entry = dict(block(study.methods[name], place))
@@ -27,8 +29,9 @@ def _layers(study: StudyFile, label: str, task: str) -> Iterator[Layer]:
                 problem = f"unknown task '{other}'. {suggest(other, study.tasks)}"
                 raise SettingError((*place, "per_task", other), problem)
         yield place, entry
-        place = (*place, "per_task", task)
-        yield place, block(per_task.get(task), place)
+        if task is not None:
+            place = (*place, "per_task", task)
+            yield place, block(per_task.get(task), place)
 
 
 def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,16 +60,59 @@ def check_shared_keys(study: StudyFile, agents: Iterable[str]) -> None:
             raise SettingError(("train", key), f"unknown key '{key}' for these agents. {hint}")
 
 
-def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settings, Evaluation]:
+def _merged(layers: Iterable[Layer]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for _, own in layers:
+        values = merge(values, spelt_out(own))
+    return values
+
+
+def _shared(study: StudyFile, agent: Any) -> Layer:
+    own_keys = names_of(AGENTS[agent]) if isinstance(agent, str) and agent in AGENTS else []
+    return ("train",), {key: value for key, value in (study.train or {}).items() if key in own_keys}
+
+
+def list_variants(study: StudyFile) -> dict[str, Variant]:
+    """Every method under its label in the report, with sweeps written out."""
+    variants: dict[str, Variant] = {}
+    for entry in study.methods:
+        layers, place = list(_layers(study, entry, None)), ("methods", entry)
+        agent = _merged(layers).get("agent")
+        values = {} if agent == "random" else _merged([_shared(study, agent), *layers])
+        for variant in variants_of(entry, values, place):
+            if variant.label in variants:
+                problem = f"a sweep also makes a method called '{variant.label}'. Rename one."
+                raise SettingError(place, problem)
+            variants[variant.label] = variant
+        if len(variants) * len(study.tasks) * len(study.seeds) > limits.STUDY_RUNS:
+            raise SettingError((), f"it has more runs than the limit of {limits.STUDY_RUNS:,}.")
+    return variants
+
+
+def _chosen(layers: list[Layer], variant: Variant) -> dict[str, Any]:
+    values = _merged(layers)
+    everywhere = dict(swept(_merged(layer for layer in layers if layer[0][2:3] != ("per_task",))))
+    here = dict(swept(values))
+    for path in sorted(everywhere.keys() | here.keys()):
+        if everywhere.get(path) != here.get(path):
+            problem = f"'{'.'.join(path)}' is swept, so it must have the same values on every task."
+            raise SettingError(("methods", variant.entry, "per_task"), problem)
+    for path, value in variant.choice.items():
+        values = with_value(values, path, value)
+    return spelt_out(values)
+
+
+def resolve_method(
+    study: StudyFile, variant: Variant, task: str
+) -> tuple[str, Settings, Evaluation]:
+    label = variant.entry
     layers = list(_layers(study, label, task))
 
     def source_of(key: str) -> Place:
         return next((place for place, own in reversed(layers) if key in own), ("methods", label))
 
-    values: dict[str, Any] = {}
-    for _, own in layers:
-        values = merge(values, spelt_out(own))
-    agent = values.pop("agent", None)
+    values = _merged(layers)
+    agent = values.get("agent")
     if agent is None:
         for key in values:
             if (hint := suggest(key, METHOD_KEYS)).startswith("Did you mean"):
@@ -77,14 +123,15 @@ def resolve_method(study: StudyFile, label: str, task: str) -> tuple[str, Settin
         raise SettingError((*source_of("agent"), "agent"), problem)
 
     place = (*source_of("evaluate"), "evaluate")
-    own_evaluation = block(values.pop("evaluate", None), place)
+    own_evaluation = block(values.get("evaluate"), place)
     evaluation = validate(Evaluation, merge(vars(study.evaluate), own_evaluation), place)
 
-    own_keys = names_of(AGENTS[agent])
-    shared = {key: value for key, value in (study.train or {}).items() if key in own_keys}
-    layers.insert(0, (("train",), shared))
+    if agent != "random":
+        layers.insert(0, _shared(study, agent))
+        values = _chosen(layers, variant)
     try:
-        settings = validate(AGENTS[agent], merge(spelt_out(shared), values), also=METHOD_KEYS)
+        own = {key: value for key, value in values.items() if key not in ("agent", "evaluate")}
+        settings = validate(AGENTS[agent], own, also=METHOD_KEYS)
     except SettingError as error:
         origin = source_of(error.place[0]) if error.place else ("methods", label)
         raise SettingError((*origin, *error.place), error.problem) from None

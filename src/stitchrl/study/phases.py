@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from stitchrl.agents import PRETRAINING
-from stitchrl.agents.settings import Settings
+from stitchrl.agents.settings.base import Settings
 from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError
 from stitchrl.study.plan import Phase, Task
@@ -11,7 +10,7 @@ from stitchrl.validation import to_json
 
 
 def chain_of(agent: str, settings: Settings, seed: int, task: Task) -> list[Phase]:
-    """Pre-training, offline training and online training: those that the settings ask for."""
+    """Preparations, offline training and online training: those that the settings ask for."""
     data = task.source.id if task.source else None
     chain: list[Phase] = []
 
@@ -20,17 +19,19 @@ def chain_of(agent: str, settings: Settings, seed: int, task: Task) -> list[Phas
         parent = chain[-1].id if chain else None
         chain.append(Phase(name, own.version, deciding, seed, data, env, parent))
 
-    online, pretraining = getattr(settings, "online", None), settings.pretraining()
+    online, preparations = getattr(settings, "online", None), settings.preparations()
     if online and not task.env:
         raise InputError("online training needs an 'env' for the task.")
-    from_scratch = online and not online.after and not pretraining
+    from_scratch = online and not (online.after or online.offline_share or preparations)
+    if from_scratch and getattr(settings, "return_range", None):
+        raise InputError("'return_range' is measured on a dataset, and this run learns from none.")
     if from_scratch or (agent == "random" and not data):
         add(agent, settings, None, task.env)
         return chain
     if not data:
         raise InputError("offline training needs 'data' or 'collect' for the task.")
-    if pretraining:
-        add(PRETRAINING, pretraining, data)
+    for name, own in preparations.items():
+        add(name, own, data)
     if online and online.after:
         every = min(settings.snapshot_every or online.after, online.after)
         offline = {"steps": online.after, "snapshot_every": every, "online": None}

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from stitchrl.agents import PHASES, PRETRAINING
-from stitchrl.agents.settings import Settings
+from stitchrl.agents import PHASES, PREPARATIONS
+from stitchrl.agents.settings.base import Settings
 from stitchrl.data.source import Source
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate import settings as evaluation_settings
@@ -130,7 +130,7 @@ class Plan:
         return sorted({self.pack_of[parent] for parent in parents if parent})
 
     def scored_phases(self, run: Run) -> list[str]:
-        return [phase for phase in run.phases if self.phases[phase].agent != PRETRAINING]
+        return [phase for phase in run.phases if self.phases[phase].agent not in PREPARATIONS]
 
     @cached_property
     def _scoring_ids(self) -> dict[tuple[str, Evaluation], str]:

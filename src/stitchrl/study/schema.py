@@ -9,6 +9,7 @@ from stitchrl.evaluate.settings import Evaluation
 from stitchrl.schema import Section, setting
 
 Interval = Literal["t", "percentile"]
+Scale = Literal["returns", "normalised"]
 RESERVED_NAMES = ("data", "runs", "jobs")  # the store's own folders under results/
 
 
@@ -36,6 +37,7 @@ class Published(Section):
     file: str
     source: str | None = None  # how to cite it; the file's name when unset
     decimal: Literal[".", ","] | None = None
+    scale: Scale = "returns"
 
 
 @dataclass(frozen=True, kw_only=True)

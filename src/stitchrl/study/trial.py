@@ -4,7 +4,7 @@ import math
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from stitchrl.agents.settings import Settings
+from stitchrl.agents.settings.base import Settings
 from stitchrl.data import catalog
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.study.schema import TaskEntry

@@ -53,7 +53,7 @@ class Loop:
         snapshot_every = learner.settings.snapshot_every or steps
         if steps == 0:
             self._snapshot()
-        elif learner.members.device.type == "cuda":
+        elif learner.members.device.type == "cuda" and learner.agent.capturable:
             capture(learner)
 
         saved_at = time.monotonic()
@@ -67,6 +67,8 @@ class Loop:
                     learner.advance()
             monitor.read_metrics(learner, self.logs)
             snapshot_due = pause % snapshot_every == 0 or pause == steps
+            if snapshot_due:
+                monitor.read_predictions(learner, self.logs)
             if snapshot_due or pause % LOG_EVERY == 0:
                 monitor.write_rows(learner, self.logs)
             if snapshot_due:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stitchrl.agents.settings import ValueSettings
+from stitchrl.agents.settings.value import ValueSettings
 from stitchrl.training.learner import Learner
 
 # Entropy bonuses and early error take Q somewhat past its bound; this far past is divergence.
@@ -48,6 +48,12 @@ def read_metrics(learner: Learner, logs: list[MemberLog]) -> None:
                 log.add(name, float(own.sum(dtype=np.float64)), len(own))
 
 
+def read_predictions(learner: Learner, logs: list[MemberLog]) -> None:
+    values = learner.predicted_values()
+    for log, value in zip(logs, () if values is None else values, strict=False):
+        log.add("predicted_value", float(value))
+
+
 def write_rows(learner: Learner, logs: list[MemberLog]) -> None:
     """Close a row of means in each live member's log."""
     for log, settings in zip(logs, learner.members.settings, strict=True):
@@ -59,7 +65,8 @@ def write_rows(learner: Learner, logs: list[MemberLog]) -> None:
         if isinstance(settings, ValueSettings) and "q" in means and not log.warning:
             largest = min(learner.replay.largest_reward(), settings.reward_clip or np.inf)
             reward = abs(settings.reward_scale) * largest
-            bound = (reward + abs(settings.reward_shift)) / max(1 - settings.discount, 1e-9)
+            reward = (reward + abs(settings.reward_shift)) * getattr(learner.agent, "unit", 1)
+            bound = reward / max(1 - settings.discount, 1e-9)
             if abs(means["q"]) > IMPLAUSIBLE * bound > 0:
                 log.warning = (
                     f"mean Q is {means['q']:.3g} at step {learner.step}, far beyond the "

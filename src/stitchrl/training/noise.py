@@ -12,6 +12,30 @@ BLOCK = 32  # updates drawn at a time
 Draw = Callable[..., Tensor]
 
 
+class Occasional:
+    """Each member's random numbers for work between updates, as (members, rows, ...)."""
+
+    def __init__(self, generators: Sequence[torch.Generator], rows: int, device: torch.device):
+        self.generators, self.rows, self.device = generators, rows, device
+
+    def _draw(self, draw: Draw, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        block = torch.empty(
+            len(self.generators), self.rows, *shape, dtype=dtype, device=self.device
+        )
+        for generator, own in zip(self.generators, block, strict=True):
+            draw(own, generator=generator)
+        return block
+
+    def normal(self, *shape: int) -> Tensor:
+        return self._draw(Tensor.normal_, shape, torch.float32)
+
+    def uniform(self) -> Tensor:
+        return self._draw(Tensor.uniform_, (), torch.float32)
+
+    def integers(self) -> Tensor:
+        return self._draw(Tensor.random_, (), torch.int64)
+
+
 class Noise:
     """Random numbers that are a function of the seed, the purpose and the step.
 
@@ -46,6 +70,13 @@ class Noise:
     def integers(self, purpose: str, *shape: int) -> Tensor:
         """Uniform on [0, 2⁶³), so that a remainder picks among any number of rows evenly."""
         return self._current(purpose, shape, torch.int64, Tensor.random_)
+
+    def occasional(self, purpose: str, rows: int) -> Occasional:
+        generators = [
+            torch.Generator(self._generator.device).manual_seed(derive_seed(seed, purpose))
+            for seed in self.seeds
+        ]
+        return Occasional(generators, rows, self.device)
 
     def _current(
         self, purpose: str, shape: tuple[int, ...], dtype: torch.dtype, draw: Draw

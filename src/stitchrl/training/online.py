@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from stitchrl.agents.settings import Online
+from stitchrl.agents.settings.online import Online
 from stitchrl.envs.simulator import Simulator, training_seed
 from stitchrl.training import tensors
 from stitchrl.training.learner import Learner
@@ -62,7 +62,7 @@ class Interaction:
         observations = np.stack([player.observation for player in self.players])
         shape = learner.members.observations.input_shape
         raw = torch.from_numpy(observations).view(-1, 1, *shape).to(learner.members.device)
-        learner.noise.seek(learner.step)
+        learner.noise.seek(learner.step * learner.repeats)
         with torch.no_grad():
             actions = learner.agent.explore(learner.agent.policy.scale(raw), learner.step)
         return actions.squeeze(1).cpu().numpy()
@@ -93,6 +93,8 @@ class Interaction:
             player = self.players[member]
             if not self.replay.end_episode(member, player.episode, player.simulator.latest):
                 logs[member].fail(learner.step + 1, NO_ROOM)
+            stop = self.replay.added
+            self.replay.fill_returns(member, stop - len(player.actions), stop)
             logs[member].add("episode_return", player.score)
             player.start(player.episode + 1)
         self._store_observations()
@@ -122,8 +124,9 @@ class Interaction:
         self.segments = record["segments"]
         for start, stop in self.segments:
             self.replay.restore(start, stop, tensors.load(_segment_path(folder, start))[0])
-        for player, (episode, actions) in zip(self.players, record["episodes"], strict=True):
-            player.start(episode, actions)
+        for member, (episode, actions) in enumerate(record["episodes"]):
+            self.players[member].start(episode, actions)
+            self.replay.fill_returns(member, 0, self.replay.added - len(actions))
 
 
 def _segment_path(folder: Path, start: int) -> Path:

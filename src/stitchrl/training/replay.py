@@ -1,6 +1,7 @@
 """Transitions on the device, and batches from them. Each observation is stored once."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,6 +9,9 @@ from torch import Tensor
 
 from stitchrl.data.dataset import UNKNOWN, Dataset
 from stitchrl.training.batch import Batch, Window
+
+# From rewards in order, and whether each row's episode goes on, to (members, rows) returns.
+Returns = Callable[[Tensor, Tensor], Tensor]
 
 
 def _take(table: Tensor, rows: Tensor) -> Tensor:
@@ -24,19 +28,33 @@ class Replay:
     next_rows: Tensor
     ages: Tensor  # how many rows of the same episode lead up to each
     stack: int
+    returns: Tensor | None = None
 
     def pick(self, draws: Tensor) -> Tensor:
         """The row of a transition for each large random integer."""
         raise NotImplementedError
 
-    def move(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def move(self, rows: Tensor, steps: Tensor | int) -> Tensor:
         """The rows that were logged so many steps later, or earlier."""
         raise NotImplementedError
+
+    def keep_returns(self, returns_to_go: Returns) -> None:
+        """From now on, give batches their `returns`."""
+        raise NotImplementedError
+
+    def returns_at(self, rows: Tensor) -> Tensor | None:
+        return None if self.returns is None else self.returns.gather(1, rows)
+
+    def goes_on(self, rows: Tensor) -> Tensor:
+        """Whether the row after each is the next step of its episode."""
+        return _take(self.ages, self.move(rows, 1)) == _take(self.ages, rows) + 1
 
     def successors(self, rows: Tensor) -> Tensor:
         return _take(self.observations, _take(self.next_rows, rows))
 
-    def sample(self, draws: Tensor, horizon: int | None = None) -> Batch:
+    def sample(
+        self, draws: Tensor, horizon: int | None = None, next_actions: bool = False
+    ) -> Batch:
         """Transitions with raw observations and, given a horizon, the steps that follow them."""
         rows = self.pick(draws)
         observations = self._stacks(rows)
@@ -47,7 +65,13 @@ class Replay:
             self._pushed(observations, self.successors(rows)),
             _take(self.continues, rows),
             self._window(rows, horizon) if horizon else None,
+            self._next_actions(rows) if next_actions else None,
+            self.returns_at(rows),
         )
+
+    def _next_actions(self, rows: Tensor) -> Tensor:
+        later = _take(self.actions, self.move(rows, 1))
+        return later.where(self.goes_on(rows).unsqueeze(-1), torch.nan)
 
     def _stacks(self, rows: Tensor) -> Tensor:
         """The latest frames, oldest first, with zeros before the episode's start."""
@@ -110,7 +134,11 @@ class OfflineReplay(Replay):
     def pick(self, draws: Tensor) -> Tensor:
         return _take(self.rows, draws % len(self.rows))
 
-    def move(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def keep_returns(self, returns_to_go: Returns) -> None:
+        rows = torch.arange(len(self.rewards), device=self.rewards.device)
+        self.returns = returns_to_go(self.rewards.nan_to_num(), self.goes_on(rows) * self.continues)
+
+    def move(self, rows: Tensor, steps: Tensor | int) -> Tensor:
         return (rows + steps).clamp(0, len(self.rewards) - 1)
 
     def successors(self, rows: Tensor) -> Tensor:

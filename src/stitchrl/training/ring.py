@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stitchrl.spaces import ActionSpace, ObservationSpace
-from stitchrl.training.replay import Replay
+from stitchrl.training.replay import Replay, Returns
 
 TABLES = ("observations", "actions", "rewards", "continues", "next_rows", "ages")
 # An episode's last observation needs a row of its own. There is one for every transition up to
@@ -53,9 +53,28 @@ class OnlineReplay(Replay):
         numbers = self.oldest + (draws - self.oldest) % self.size
         return self.first_rows[:, None] + numbers % self.length
 
-    def move(self, rows: Tensor, steps: Tensor) -> Tensor:
+    def move(self, rows: Tensor, steps: Tensor | int) -> Tensor:
         places = rows % self.length
         return rows - places + (places + steps) % self.length
+
+    def keep_returns(self, returns_to_go: Returns) -> None:
+        self.returns_to_go = returns_to_go
+        self.returns = torch.full_like(self.rewards, -torch.inf)
+
+    def returns_at(self, rows: Tensor) -> Tensor | None:
+        return None if self.returns is None else self.returns[rows]
+
+    def fill_returns(self, member: int, start: int, stop: int) -> None:
+        """Of transitions whose episodes have ended. Until then a return is −∞."""
+        start = max(start, self.added - self.capacity)
+        if self.returns is not None and start < stop:
+            rows = (
+                self.first_rows[member]
+                + torch.arange(start, stop, device=self.device) % self.length
+            )
+            ages = self.ages[rows]
+            goes_on = (ages.roll(-1) == ages + 1).float()
+            self.returns[rows] = self.returns_to_go(self.rewards[rows], goes_on)[member]
 
     def _row(self, number: int) -> Tensor:
         return self.first_rows + number % self.length
@@ -82,6 +101,8 @@ class OnlineReplay(Replay):
         """Complete the transitions that `start` began. Their successors come with the next call."""
         columns = {"actions": actions, "rewards": rewards, "continues": continues, "ages": ages}
         self._write(self.added, next_rows=self._row(self.added + 1), **columns)
+        if self.returns is not None:
+            self._write(self.added, returns=np.array(-np.inf))
         self._count(self.added + 1)
 
     def end_episode(self, member: int, episode: int, last_observation: np.ndarray) -> bool:

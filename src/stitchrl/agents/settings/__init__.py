@@ -1,0 +1,1 @@
+"""Every agent's settings. No torch here, so that a study is checked and planned quickly."""

@@ -1,0 +1,61 @@
+"""d3rlpy's networks behind our policy's interface, with their weights in our files."""
+
+import contextlib
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from stitchrl.nets.layers import Generators
+from stitchrl.nets.policy import PolicyNetwork
+
+with contextlib.redirect_stderr(io.StringIO()):  # it imports gym, which prints a notice
+    import d3rlpy
+
+__all__ = ["Wrapped", "config_class", "d3rlpy", "hold_stacked", "seeded"]
+
+
+def config_class(algorithm: str) -> Any:
+    return getattr(d3rlpy.algos, f"{algorithm}Config")
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """d3rlpy draws from torch's global generators."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def hold_stacked(holder: nn.Module, members: Sequence[Mapping[str, Tensor]]) -> None:
+    """Make each member's tensors views of stacked buffers, which save and load like any other."""
+    for name in members[0]:
+        stacked = torch.stack([own[name].detach() for own in members])
+        holder.register_buffer(name.replace(".", "/"), stacked)
+        for own, view in zip(members, stacked, strict=True):
+            own[name].data = view
+
+
+class Wrapped(PolicyNetwork):
+    def build(self, generators: Generators, precision: str, device: torch.device) -> None:
+        own = self.architecture
+        config = config_class(own.details["algorithm"]).deserialize_from_dict(own.details["config"])
+        self.impls, weights = [], []
+        for generator in generators:
+            with seeded(generator.initial_seed(), device):
+                algorithm = config.create(f"{device.type}:{device.index or 0}")
+                algorithm.create_impl(own.observations.input_shape, own.actions.size)
+            self.impls.append(algorithm.impl)
+            modules = nn.ModuleDict(algorithm.impl.modules.get_torch_modules())
+            weights.append(dict([*modules.named_parameters(), *modules.named_buffers()]))
+        hold_stacked(self, weights)
+
+    def best(self, observations: Tensor) -> Tensor:
+        with seeded(0, observations.device):  # BCQ and CRR choose among random candidates
+            pairs = zip(self.impls, observations, strict=True)
+            actions = torch.stack([impl.predict_best_action(own) for impl, own in pairs])
+        return actions.clamp(-1, 1) if actions.is_floating_point() else actions

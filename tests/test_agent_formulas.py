@@ -375,7 +375,7 @@ def test_the_dynamics_model(monkeypatch):
         decays = zip([2.5e-5, 5e-5, 7.5e-5, 7.5e-5, 1e-4], model.layers, strict=True)
         return (
             surprise.mean()
-            + F.binary_cross_entropy(logit[:, 0].sigmoid(), terminals[chosen].float())
+            + F.binary_cross_entropy((10 * logit[:, 0]).sigmoid(), terminals[chosen].float())
             + 0.01 * (model.highest[i] - model.lowest[i]).sum()
             + sum(decay * layer.weight[i].square().sum() / 2 for decay, layer in decays)
         )

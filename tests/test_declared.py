@@ -16,36 +16,11 @@ from stitchrl.report import figures
 from stitchrl.study.expand import read_study
 from stitchrl.study.trial import shortened
 from stitchrl.validation import validate
+from studies import STUDY, plan_of, run, table
 
-STUDY = {
-    "name": "s",
-    "seeds": [1, 2],
-    "tasks": {"t": {"collect": {"steps": 50}, "env": "toy_envs:Reach-v0"}},
-    "train": {"steps": 10, "snapshot_every": 1, "hidden": [4], "batch_size": 4},
-    "evaluate": {"episodes": 1},
-    "methods": {"Low": {"agent": "bc"}}
-    | {m: {"like": "Low"} for m in ("High", "A 1", "A 2", "A 3")},
-}
 # At step 10 for seeds 1 and 2, and then at step 5.
 RETURNS = {"Low": (0, 20, 0, 0), "High": (100, 120, 20, 20), "A 1": (50, 70, 5, 15)}
 RETURNS |= {"A 2": (150, 170, 0, 0), "A 3": (80, 90, 0, 0)}
-
-
-def plan_of(**keys):
-    Path("s.yaml").write_text(json.dumps(STUDY | keys, indent=1))
-    return read_study(Path("s.yaml"))
-
-
-def run(**keys):
-    """The workflow's jobs up to the scores, in this process."""
-    jobs = Jobs(Store(Path("results")), plan_of(**keys))
-    for rule, names in [("prepare", jobs.plan.sources), ("train", jobs.plan.packs)]:
-        for name in names:
-            jobs.run(rule, [name])
-    for job in jobs.plan.scorings:
-        jobs.run("evaluate", job)
-    jobs.scores()
-    return jobs
 
 
 def report(returns=RETURNS, **keys):
@@ -55,10 +30,6 @@ def report(returns=RETURNS, **keys):
     frame = pd.DataFrame(rows, columns=["method", "task", "seed", "step", "return"])
     frame.to_csv("results/s/scores.csv", index=False)
     jobs.report()
-
-
-def table(name):
-    return pd.read_csv(f"results/s/tables/{name}.csv")
 
 
 ANCHORED = {"normalise": {"random": "Low", "expert": "High"}, "baseline": "A 3"}

@@ -6,16 +6,17 @@ from pathlib import Path
 import pytest
 from project import ROOT
 
-from stitchrl.agents import AGENTS
+from stitchrl.agents import AGENTS, OWN_AGENTS
 from stitchrl.agents.settings.online import ConservativeOnline, Exploration
 from stitchrl.augment.settings import Augment
+from stitchrl.demonstrations.schema import Bandit, Demonstrations, Problem
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.ssl.settings import SelfSupervision
 from stitchrl.study.layout import DeclaredFigure, DeclaredTable
 from stitchrl.study.schema import Published, PublishedOnly, StudyFile, TaskEntry
 from stitchrl.validation import names_of
 
-PAGES = ("agents", "add-ons", "studies", "tables", "data")
+PAGES = ("agents", "online", "lecture", "add-ons", "studies", "tables", "data")
 BLOCKS = [
     ConservativeOnline,
     Exploration,
@@ -25,7 +26,7 @@ BLOCKS = [
     TaskEntry,
     Evaluation,
 ]
-BLOCKS += [Published, PublishedOnly, DeclaredTable, DeclaredFigure]
+BLOCKS += [Published, PublishedOnly, DeclaredTable, DeclaredFigure, Demonstrations, Problem, Bandit]
 
 
 def example(page, language):
@@ -47,7 +48,7 @@ def test_the_python_example():
     assert names["policy"](observation) == pytest.approx([observation[0] - 950], abs=1)
 
 
-@pytest.mark.parametrize("section", [*AGENTS.values(), *BLOCKS])
+@pytest.mark.parametrize("section", [*OWN_AGENTS.values(), AGENTS["d3rlpy.BEAR"], *BLOCKS])
 def test_every_setting_is_documented(section):
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES)
     assert [name for name in names_of(section) if not re.search(rf"[`.]{name}[`:.]", text)] == []

@@ -273,7 +273,7 @@ def test_a_method_that_does_not_fit_the_actions_is_refused_when_the_study_is_rea
     )
     assert (
         "discrete actions, which the agent 'td3bc' does not take. "
-        "Agents that fit: random, bc, dqn, cql." in cli.refuses("plan", "s.yaml")
+        "Agents that fit: random, bc, dqn, cql, bcq." in cli.refuses("plan", "s.yaml")
     )
 
 

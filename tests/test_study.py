@@ -184,7 +184,7 @@ def test_labels_stay_as_typed(ids):
             "unknown environment 'Hoper-v4'. Did you mean 'Hopper-v4'?",
         ),
         ("v2: {}", "v2: {env: CartPole-v1}", "are discrete, 2 choices, not continuous"),
-        ("{agent: bc}", "{agent: dqn}", "Agents that fit: random, bc, sac, cql, td3bc."),
+        ("{agent: bc}", "{agent: dqn}", "Agents that fit: random, bc, sac, cql, td3bc, rebrac,"),
         ("v2: {}", "v2: {data: hopper-medium-local}", "give other data a name of its own"),
         ("v2: {}", "v2: {size: 10}", "'size' is for the collected"),
         ("walker2d-medium-v2:", "mine: {data: no.csv}", "no.csv: there is no such file"),

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A fault in the user's input. The message names the file, the place and the mend."""
 
 
+class MissingExtraError(InputError):
+    """An optional package is not installed."""
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the right name nearest to a wrong one."""
     names = {str(option).casefold(): str(option) for option in known}
@@ -25,7 +29,8 @@ def about(subject: object) -> Iterator[None]:
     except InputError as error:
         if subject is None:
             raise
-        raise InputError(f"{subject}: {error}") from None
+        kind = MissingExtraError if isinstance(error, MissingExtraError) else InputError
+        raise kind(f"{subject}: {error}") from None
 
 
 @contextmanager
@@ -34,6 +39,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise InputError(
+        raise MissingExtraError(
             f"this needs stitchrl's '{extra}' extra ({error}). See docs/install.md."
         ) from None

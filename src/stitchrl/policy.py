@@ -145,8 +145,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
             return _read(Path(path))
         except OSError as error:
             raise InputError(f"it cannot be read ({error.strerror or error}).") from None
-        except ModuleNotFoundError as error:
-            raise InputError(f"it needs the package {error.name}. Install that.") from None
         except (safetensors.SafetensorError, zipfile.BadZipFile, KeyError, RuntimeError):
             raise InputError(
                 "it is not a policy. Give a policy.safetensors from stitchrl."

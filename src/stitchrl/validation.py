@@ -30,10 +30,16 @@ def names_of(kind: Any) -> list[str]:
     return [field.name for field in fields(kind)]
 
 
+def _sections_in(hint: Any) -> list[Any]:
+    if is_dataclass(hint):
+        return [hint]
+    return [section for each in get_args(hint) for section in _sections_in(each)]
+
+
 def _section_at(kind: Any, place: Place) -> Any:
     for key in place:
-        hint = get_type_hints(kind)[key]
-        kind = next(each for each in (hint, *get_args(hint)) if is_dataclass(each))
+        if sections := _sections_in(get_type_hints(kind).get(key)):  # else it is a user's label
+            kind = sections[0]
     return kind
 
 
@@ -54,6 +60,11 @@ def _flags_taken_as_numbers(given: Any, checked: Any, place: Place) -> Iterator[
     elif isinstance(given, Mapping) and is_dataclass(checked):
         for key, value in given.items():
             yield from _flags_taken_as_numbers(value, getattr(checked, key), (*place, key))
+    elif isinstance(given, Mapping) and isinstance(checked, Mapping):
+        for key, pair in zip(
+            given, zip(given.values(), checked.values(), strict=True), strict=True
+        ):
+            yield from _flags_taken_as_numbers(*pair, (*place, key))
     elif isinstance(given, list | tuple):
         for index, pair in enumerate(zip(given, checked, strict=True)):
             yield from _flags_taken_as_numbers(*pair, (*place, index))
@@ -73,7 +84,7 @@ def validate(kind: type[T], values: Any, place: Place = (), also: tuple[str, ...
         elif error["type"] == "missing":
             problem = f"'{error['loc'][-1]}' is missing. Add it."
         elif error["type"] == "value_error":
-            problem = f"{error['ctx']['error']}."
+            problem = f"{error['ctx']['error']}.".replace("?.", "?")
         else:
             wanted = {
                 "tuple_type": "should be a list, such as [1, 2]",

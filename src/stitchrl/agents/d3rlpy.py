@@ -12,7 +12,14 @@ from stitchrl.agents.settings.d3rlpy import D3rlpySettings
 from stitchrl.agents.value import ValueAgent
 from stitchrl.errors import suggest
 from stitchrl.files import derive_seed
-from stitchrl.nets.d3rlpy import Wrapped, config_class, d3rlpy, hold_stacked, seeded
+from stitchrl.nets.d3rlpy import (
+    Wrapped,
+    config_class,
+    d3rlpy,
+    hold_stacked,
+    seeded,
+    unless_diverged,
+)
 from stitchrl.training.batch import Batch
 from stitchrl.training.noise import Noise
 
@@ -40,6 +47,13 @@ def _faults(given: Any, usual: Any, place: str) -> Iterator[str]:
         yield f"'{place}' should be like {usual!r}, but is {given!r:.80}"
 
 
+def _try_an_update(algorithm: Any, shape: tuple[int, ...]) -> None:
+    algorithm.create_impl(shape, 1)
+    seen, zeros = torch.zeros(2, *shape), torch.zeros(2, 1)
+    columns = seen, zeros, zeros, seen, zeros, zeros, zeros, zeros + 1
+    algorithm.impl.update(d3rlpy.torch_utility.TorchMiniBatch(*columns, "cpu:0"), 0)
+
+
 def config_fault(settings: D3rlpySettings, pixels: bool) -> str | None:
     kind, given = config_class(settings.algorithm), full_config(settings, pixels)
     plain = {key: value for key, value in given.items() if not isinstance(value, Mapping)}
@@ -48,7 +62,7 @@ def config_fault(settings: D3rlpySettings, pixels: bool) -> str | None:
     try:
         config = kind.deserialize_from_dict(given)
         with seeded(0, torch.device("cpu")):
-            config.create().create_impl((1, 84, 84) if pixels else (1,), 2)
+            _try_an_update(config.create(), (1, 84, 84) if pixels else (1,))
     except Exception as error:  # d3rlpy has no error class of its own
         return f"d3rlpy does not take its 'config' ({type(error).__name__}: {error})"
     return next(_faults(given, config.serialize_to_dict(), "config"), None)
@@ -103,27 +117,17 @@ class D3rlpy(ValueAgent[D3rlpySettings]):
             own = {name: column[member] for name, column in columns.items()}
             with seeded(derive_seed(self.members.seeds[member], self.step), rewards.device):
                 minibatch = d3rlpy.torch_utility.TorchMiniBatch(**own, device=impl.device)
-                losses.append(_update(impl, minibatch, self.step))
+                losses.append(unless_diverged(impl.update, minibatch, self.step, otherwise={}))
         names = max(losses, key=len) or ["loss"]
         return {
             name: rewards.new_tensor([own.get(name, torch.nan) for own in losses]) for name in names
         }
 
     def predicted_values(self, observations: Tensor) -> Tensor | None:
-        if "BC" in (self.settings.algorithm, self.settings.algorithm.removeprefix("Discrete")):
+        if self.settings.algorithm in ("BC", "DiscreteBC"):
             return None
         each = zip(self.policy.impls, observations, self.policy.best(observations), strict=True)
         return torch.stack([impl.predict_value(*pair).flatten() for impl, *pair in each])
-
-
-def _update(impl: Any, minibatch: Any, step: int) -> dict[str, float]:
-    """No losses from a member that has diverged, which must not stop the others."""
-    try:
-        return impl.update(minibatch, step)
-    except (ValueError, RuntimeError) as error:
-        if "nan" in str(error):  # as torch's distributions report it
-            return {}
-        raise
 
 
 def _fresh_state(optimisers: list[Any]) -> dict[str, Tensor]:

@@ -23,6 +23,7 @@ from stitchrl.training.noise import Noise
 LR = 1e-3
 HELD_OUT = 1000  # rows, or a fifth of a smaller dataset
 CHECKS = 50  # of the held-out error, over the phase
+SHARPNESS = 10  # on the terminal's logit: a hard edge would otherwise take long to learn
 CHECKING = 1  # a tick
 
 
@@ -57,7 +58,11 @@ class Ensemble(nn.Module):
         outputs = self.highest.shape[2]
         mean, log_variance, logit = head(x).split([outputs, outputs, 1], dim=2)
         log_variance = self.highest - F.softplus(self.highest - log_variance)
-        return mean, self.lowest + F.softplus(log_variance - self.lowest), logit.squeeze(2)
+        return (
+            mean,
+            self.lowest + F.softplus(log_variance - self.lowest),
+            SHARPNESS * logit.squeeze(2),
+        )
 
     def regulariser(self) -> Tensor:
         decays = [*(2.5e-5 * min(depth, 3) for depth in range(1, len(self.layers))), 1e-4]
@@ -127,8 +132,10 @@ class DynamicsFit(Agent[DynamicsSettings]):
 
     @torch.no_grad()
     def keep_improved(self) -> Metrics:
-        inputs, outputs, known, _ = (column[self.held_out] for column in self.columns)
-        errors = (known * (self.model(inputs)[0] - outputs).square()).mean((1, 2))
+        inputs, outputs, known, terminals = (column[self.held_out] for column in self.columns)
+        mean, _, logits = self.model(inputs)
+        errors = (known * (mean - outputs).square()).mean((1, 2))
+        errors += (logits.sigmoid() - terminals).square().mean(1)
         improved = errors < 0.99 * self.best_errors
         self.best_errors.copy_(errors.where(improved, self.best_errors))
         for best, weight in zip(self.best.parameters(), self.model.parameters(), strict=True):

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from stitchrl.nets.policy import PolicyNetwork
 with contextlib.redirect_stderr(io.StringIO()):  # it imports gym, which prints a notice
     import d3rlpy
 
-__all__ = ["Wrapped", "config_class", "d3rlpy", "hold_stacked", "seeded"]
+__all__ = ["Wrapped", "config_class", "d3rlpy", "hold_stacked", "seeded", "unless_diverged"]
 
 
 def config_class(algorithm: str) -> Any:
@@ -29,6 +29,16 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             torch.cuda.manual_seed(seed)
         yield
+
+
+def unless_diverged(call: Callable[..., Any], *arguments: Any, otherwise: Any) -> Any:
+    """torch's distributions raise on NaN, and one member's must not stop the others."""
+    try:
+        return call(*arguments)
+    except (ValueError, RuntimeError) as error:
+        if "nan" in str(error):
+            return otherwise
+        raise
 
 
 def hold_stacked(holder: nn.Module, members: Sequence[Mapping[str, Tensor]]) -> None:
@@ -55,7 +65,14 @@ class Wrapped(PolicyNetwork):
         hold_stacked(self, weights)
 
     def best(self, observations: Tensor) -> Tensor:
+        unknown = observations.new_full(
+            (observations.shape[1], self.architecture.actions.size), torch.nan
+        )
         with seeded(0, observations.device):  # BCQ and CRR choose among random candidates
-            pairs = zip(self.impls, observations, strict=True)
-            actions = torch.stack([impl.predict_best_action(own) for impl, own in pairs])
+            actions = torch.stack(
+                [
+                    unless_diverged(impl.predict_best_action, own, otherwise=unknown)
+                    for impl, own in zip(self.impls, observations, strict=True)
+                ]
+            )
         return actions.clamp(-1, 1) if actions.is_floating_point() else actions

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from stitchrl.errors import needs_extra
 from stitchrl.nets.encoder import Encoder
 from stitchrl.nets.gaussian import log_normal, log_slope
 from stitchrl.nets.layers import MLP, Generators, NatureCNN
@@ -65,7 +66,8 @@ class PolicyNetwork(nn.Module):
     def of(generators: Generators, architecture: Architecture, **options: Any) -> "PolicyNetwork":
         """A network of the class that the architecture's head calls for."""
         name = SUBCLASSES.get(architecture.head)
-        kind = pkgutil.resolve_name(name) if name else PolicyNetwork
+        with needs_extra("d3rlpy"):
+            kind = pkgutil.resolve_name(name) if name else PolicyNetwork
         return kind(generators, architecture, **options)
 
     def build(self, generators: Generators, precision: str, device: torch.device) -> None:

@@ -132,6 +132,7 @@ def write_provenance(plan: Plan, store: Store, path: Path) -> None:
         "shorten": plan.shorten,
         "local": plan.local,
         "left_out": plan.left_out,
+        "demonstrations": to_json(plan.demonstrations),
         "layouts": to_json(plan.layouts),
         "tasks": {name: _describe_task(plan, store, name) for name in plan.tasks},
         "settings": settings,

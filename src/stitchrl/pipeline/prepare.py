@@ -9,7 +9,7 @@ from stitchrl.data.dataset import RECORD, Dataset
 from stitchrl.data.load import read_source
 from stitchrl.data.source import Source, fingerprint
 from stitchrl.data.summary import summarise
-from stitchrl.errors import InputError, about
+from stitchrl.errors import InputError, MissingExtraError, about
 from stitchrl.evaluate.settings import check_evaluation
 from stitchrl.files import read_json
 from stitchrl.pipeline.store import Store
@@ -80,8 +80,11 @@ def check_task(plan: Plan, name: str, dataset: Dataset | None) -> None:
         _check_agents(plan, name, dataset, spaces[0], spaces[1].kind)
 
 
-def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
-    """Find the faults in a study that only its data shows, before any job starts."""
+def check_plan(plan: Plan, store: Store, study_file: Path, dry: bool) -> None:
+    """Find the faults in a study that only its data shows, before any job starts.
+
+    A study can be planned, though not run, where some of its tasks lack their simulator.
+    """
     untrained = {run.task for run in plan.runs if not store.has(run.id)}
     for each in plan.sources.values():
         _check_copy_unchanged(each, store)
@@ -90,21 +93,30 @@ def check_plan(plan: Plan, store: Store, study_file: Path) -> None:
         for run in plan.runs
         if (scoring := plan.scoring_of(run)) and not store.has_scores([run.id], scoring)
     }
-    for name, task in plan.tasks.items():
-        if name not in untrained | unscored:
-            continue
-        with about(f"{study_file}: tasks.{name}"):
-            dataset, source = None, task.source
-            if source and (store.data(source.id) / RECORD).exists():
-                dataset = Dataset.open(store.data(source.id))
-            elif source and source.kind == "file" and _is_small(Path(source.location)):
-                dataset = read_source(source)
-            check_task(plan, name, dataset)
+    lacking = []
+    for name in (name for name in plan.tasks if name in untrained | unscored):
+        try:
+            with about(f"{study_file}: tasks.{name}"):
+                check_task(plan, name, _at_hand(plan.tasks[name].source, store))
+        except MissingExtraError as error:
+            lacking.append(error)
+            if not dry or len(lacking) == len(plan.tasks):
+                raise lacking[0] from None
+    if lacking:
+        say(f"note: it cannot run here yet. {lacking[0]}")
     if any(pack.device == "cuda" for pack in plan.packs.values()) and untrained:
         from stitchrl.training.device import check_device
 
         with about(study_file):
             check_device("cuda")
+
+
+def _at_hand(source: Source | None, store: Store) -> Dataset | None:
+    if source and (store.data(source.id) / RECORD).exists():
+        return Dataset.open(store.data(source.id))
+    if source and source.kind == "file" and _is_small(Path(source.location)):
+        return read_source(source)
+    return None
 
 
 def _is_small(path: Path) -> bool:

@@ -16,7 +16,7 @@ from stitchrl.validation import validate
 
 def list_runs(study_file: Path, overrides: dict[str, Any]) -> list[dict[str, Any]]:
     plan, store = read_study(study_file, overrides), Store(RESULTS)
-    check_plan(plan, store, study_file)
+    check_plan(plan, store, study_file, dry=True)
     return [
         {"method": run.method, "task": run.task, "seed": run.seed, "steps": run.steps}
         | {"id": run.id, "done": store.has(run.id)}

@@ -138,7 +138,7 @@ def open_workflow(
         if main:
             if not dry:
                 workflow.take_over_folder()
-            check_plan(workflow.plan, workflow.store, path)
+            check_plan(workflow.plan, workflow.store, path, dry)
             workflow.drop_false_records()
             if not dry:
                 write_json(workflow.plan_file, to_json(workflow.plan))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stitchrl.data import catalog
+from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.errors import InputError, suggest
 from stitchrl.files import write_bytes, write_json
 from stitchrl.pipeline.store import FORMAT, read_record
@@ -16,6 +17,7 @@ from stitchrl.report import formats, tables
 from stitchrl.report.analysis import Analysis
 from stitchrl.report.cells import published_cells
 from stitchrl.report.declared import beside_published, declared_table
+from stitchrl.report.demonstrations import exhibits
 from stitchrl.report.figures import draw_figures
 from stitchrl.report.finetuning import fine_tuning_table
 from stitchrl.report.notes import study_notes, trial_stamp
@@ -148,9 +150,8 @@ def report_study(folder: Path) -> Path:
         if task["reference"]
     }
     scores = read_scores(folder / "scores.csv", decimal=".")
-    analysis = Analysis(
-        scores, references, study["interval"], study["baseline"], layouts[0].anchors
-    )
+    anchors = layouts[0].anchors if layouts else None
+    analysis = Analysis(scores, references, study["interval"], study["baseline"], anchors)
     figures: list[Drawn] = []
     if study["runs"]:
         summaries = {name: own["summary"] for name, own in study["tasks"].items() if own["data"]}
@@ -162,6 +163,9 @@ def report_study(folder: Path) -> Path:
         page = render_page(
             study["name"], _overview(analysis), notes, found, figures, analysis.references, study
         )
+    elif study.get("demonstrations"):
+        found, figures = exhibits(validate(Demonstrations, study["demonstrations"]))
+        page = render_page(study["name"], "Solved exactly", [], found, figures, {}, None, True)
     else:
         found = [table for layout in layouts for table in _published_tables(layout)]
         sources = "; ".join(dict.fromkeys(str(layout.source) for layout in layouts))

@@ -7,13 +7,11 @@ import pandas as pd
 from stitchrl.report.tables import Table
 from stitchrl.report.text import latex_text, markdown_text, spreadsheet_text
 
+USERS_TEXT = ("method", "task", "baseline", "published_task", "version", "state", "action", "note")
+
 
 def to_csv(numbers: pd.DataFrame) -> str:
-    labels = [
-        name
-        for name in ("method", "task", "baseline", "published_task", "version", "note")
-        if name in numbers
-    ]
+    labels = [name for name in USERS_TEXT if name in numbers]
     safe = numbers.assign(**{name: numbers[name].map(spreadsheet_text) for name in labels})
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
 

@@ -51,7 +51,9 @@ def render_page(
     figures: list[Drawn],
     references: dict[str, Any],
     study: Study | None,
+    in_order: bool = False,
 ) -> str:
+    """`in_order` shows figures and tables that have no place among the usual sections."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("stitchrl.report", "."),
         autoescape=True,
@@ -67,6 +69,7 @@ def render_page(
         figures={figure.name: _image(figure) for figure in figures},
         references=references,
         study=study,
+        in_order=in_order,
         settings=_settings(study) if study else [],
         describe=describe,
         tools={"stitchrl": __version__}

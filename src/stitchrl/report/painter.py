@@ -61,6 +61,14 @@ def _shortened(label: str) -> str:
     return label if len(label) <= 56 else f"{label[:36]}…{label[-19:]}"
 
 
+def render(name: str, caption: str, figure: Figure) -> Drawn:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=200)
+    figure.set_layout_engine("none")  # laid out once is enough
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Drawn(name, caption, png.getvalue(), pdf.getvalue())
+
+
 def palette_of(names: Sequence[str]) -> dict[str, Any]:
     # Reordered, so that the palette's two oranges are not both among its first five.
     distinct = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 9, 3, 7, 5, 8, 6)]
@@ -86,11 +94,7 @@ class Painter:
         if self.context.stamp:
             figure.set_figheight(figure.get_figheight() + 0.2)
             figure.suptitle(self.context.stamp, fontsize=7, color="#a04000", wrap=True)
-        png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=200)
-        figure.set_layout_engine("none")  # laid out once is enough
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return Drawn(name, caption, png.getvalue(), pdf.getvalue())
+        return render(name, caption, figure)
 
     def _with_legend(self, width: float, height: float, handles: dict[str, Line2D]) -> Figure:
         labels = list(map(_shortened, handles))

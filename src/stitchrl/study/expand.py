@@ -10,6 +10,7 @@ from typing import Any
 from stitchrl.data import catalog
 from stitchrl.data.options import DataOptions
 from stitchrl.data.source import Source, collected, existing, resolve
+from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError, about
 from stitchrl.study.document import Document
@@ -18,7 +19,7 @@ from stitchrl.study.layout import Layout, check_one_line, read_layout
 from stitchrl.study.methods import check_shared_keys, list_variants, resolve_method
 from stitchrl.study.phases import chain_of
 from stitchrl.study.plan import Pack, Plan, Run, Task
-from stitchrl.study.schema import PublishedOnly, Reference, StudyFile, TaskEntry
+from stitchrl.study.schema import DemonstrationsOnly, PublishedOnly, Reference, StudyFile, TaskEntry
 from stitchrl.study.sweeps import Variant
 from stitchrl.study.trial import localised, shortened
 from stitchrl.validation import Place, SettingError, names_of, validate
@@ -155,6 +156,12 @@ def _republish(content: Any, folders: tuple[Path, ...]) -> Plan:
     return Plan(study.name, {}, (), {}, {}, tuple(layouts))
 
 
+def _demonstrate(content: Any) -> Plan:
+    study = validate(DemonstrationsOnly, content)
+    own = Demonstrations(tabular=study.tabular, bandit=study.bandit)
+    return Plan(study.name, {}, (), {}, {}, (), demonstrations=own)
+
+
 def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
     study = validate(StudyFile, content)
     for section in ("methods", "tasks"):
@@ -192,6 +199,8 @@ def read_study(
         document = Document.read(path)
         try:
             content = {**block(document.content, ()), **(overrides or {})}
+            if content.keys() & names_of(Demonstrations) and not nested:
+                return _demonstrate(content)
             republishes = "published_tables_of" in content and not nested
             return (_republish if republishes else _expand_content)(content, (Path(), path.parent))
         except SettingError as error:

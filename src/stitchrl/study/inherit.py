@@ -1,4 +1,4 @@
-"""`like`: an entry of a study that starts from another's keys."""
+"""How the entries of a study refer to others: by `like`, and by patterns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,3 +37,16 @@ def merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
         both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = merge(merged[key], value) if both else value
     return merged
+
+
+def matches(pattern: str, label: str) -> bool:
+    """`*` stands for any text, and nothing else is special."""
+    first, *rest = pattern.split("*")
+    if not rest or not label.startswith(first):
+        return label == pattern
+    at = len(first)
+    for part in rest[:-1]:
+        if (at := label.find(part, at)) < 0:
+            return False
+        at += len(part)
+    return label[at:].endswith(rest[-1])

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from stitchrl import schema
 from stitchrl.errors import suggest
 from stitchrl.schema import Section
-from stitchrl.study.inherit import block, lineage, merge
+from stitchrl.study.inherit import block, lineage, matches, merge
 from stitchrl.study.schema import Anchors, Reference, Scale, StudyFile
 from stitchrl.study.sweeps import Variant
 from stitchrl.validation import Place, SettingError, validate
@@ -110,26 +110,13 @@ def check_one_line(text: str | None, place: Place) -> None:
         raise SettingError(place, "a name must be one line, with no space at either end.")
 
 
-def _matches(pattern: str, label: str) -> bool:
-    """`*` stands for any text, and nothing else is special."""
-    first, *rest = pattern.split("*")
-    if not rest or not label.startswith(first):
-        return label == pattern
-    at = len(first)
-    for part in rest[:-1]:
-        if (at := label.find(part, at)) < 0:
-            return False
-        at += len(part)
-    return label[at:].endswith(rest[-1])
-
-
 def _select(
     patterns: Sequence[str], labels: Mapping[str, Variant], place: Place
 ) -> tuple[str, ...]:
     chosen: list[str] = []
     for pattern in patterns:
         named = [label for label, variant in labels.items() if pattern in (label, variant.entry)]
-        found = named or [label for label in labels if _matches(pattern, label)]
+        found = named or [label for label in labels if matches(pattern, label)]
         if not found:
             hint = f"{suggest(pattern, labels)} Put a label that holds a comma in quotes."
             raise SettingError(place, f"no method is called '{pattern}'. {hint}")

@@ -9,13 +9,17 @@ from stitchrl.agents import AGENTS
 from stitchrl.agents.settings.base import Settings
 from stitchrl.errors import suggest
 from stitchrl.evaluate.settings import Evaluation
-from stitchrl.study.inherit import block, lineage, merge
+from stitchrl.study.inherit import block, lineage, matches, merge
 from stitchrl.study.schema import StudyFile
 from stitchrl.study.sweeps import Variant, swept, variants_of, with_value
 from stitchrl.validation import Place, SettingError, names_of, validate
 
 METHOD_KEYS = ("agent", "like", "per_task", "evaluate")
 Layer = tuple[Place, Mapping[str, Any]]  # settings, and where the file gives them
+
+
+def _names(study: StudyFile, key: str, task: str) -> bool:
+    return key == task if key in study.tasks else matches(key, task)
 
 
 def _layers(study: StudyFile, label: str, task: str | None) -> Iterator[Layer]:
@@ -25,13 +29,13 @@ def _layers(study: StudyFile, label: str, task: str | None) -> Iterator[Layer]:
         entry.pop("like", None)
         per_task = block(entry.pop("per_task", None), (*place, "per_task"))
         for other in per_task:
-            if other not in study.tasks:
+            if not any(_names(study, other, each) for each in study.tasks):
                 problem = f"unknown task '{other}'. {suggest(other, study.tasks)}"
                 raise SettingError((*place, "per_task", other), problem)
         yield place, entry
-        if task is not None:
-            place = (*place, "per_task", task)
-            yield place, block(per_task.get(task), place)
+        for other, own in per_task.items():
+            if task is not None and _names(study, other, task):
+                yield (*place, "per_task", other), block(own, (*place, "per_task", other))
 
 
 def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:

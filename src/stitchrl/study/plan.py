@@ -7,6 +7,7 @@ from typing import Any
 from stitchrl.agents import PHASES, PREPARATIONS
 from stitchrl.agents.settings.base import Settings
 from stitchrl.data.source import Source
+from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate import settings as evaluation_settings
 from stitchrl.evaluate.settings import Evaluation
@@ -107,6 +108,7 @@ class Plan:
     shorten: float | None = None
     local: bool = False  # whether any task was swapped, resized or left out for that
     left_out: tuple[str, ...] = ()  # tasks that have no local stand-in
+    demonstrations: Demonstrations | None = None  # in place of runs
 
     @cached_property
     def id(self) -> str:
@@ -114,6 +116,7 @@ class Plan:
         order = [
             *self.tasks,
             *(name for own in self.layouts for name in (*own.tables, *own.figures)),
+            repr(self.demonstrations),
         ]
         return digest([to_json(self), order, evaluation_settings.VERSION])
 

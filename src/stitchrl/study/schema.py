@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stitchrl.data.options import DataOptions, Recipe
+from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.schema import Section, setting
 
@@ -74,6 +75,16 @@ class PublishedOnly(Named):
     """A study that trains nothing: other studies' tables, from their published scores."""
 
     published_tables_of: tuple[str, ...] = field(metadata={"min_length": 1, "max_length": 100})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemonstrationsOnly(Demonstrations, Named):
+    """A study that trains nothing, since its problems are solved exactly."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.tabular or self.bandit):
+            raise ValueError("fill in 'tabular' or 'bandit'")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from stitchrl.agents.settings.value import RewardSettings
+from stitchrl.errors import needs_extra
 from stitchrl.schema import setting
 
 DISCRETE = "DiscreteBC DiscreteBCQ DiscreteCQL DiscreteSAC DoubleDQN DQN NFQ"
@@ -39,10 +40,8 @@ class D3rlpySettings(RewardSettings):
             raise ValueError(f"'config.{key}' would have no effect. Use {REPLACED[key]}")
 
     def misfit(self, actions: str, pixels: bool) -> str | None:
-        try:
+        with needs_extra("d3rlpy"):
             from stitchrl.agents.d3rlpy import config_fault
-        except ModuleNotFoundError as error:
-            return f"it needs {error.name}. Install it with: pip install 'stitchrl[d3rlpy]'"
         return config_fault(self, pixels) or super().misfit(actions, pixels)
 
 

@@ -55,7 +55,10 @@ def test_each_resumes_exactly_ignores_its_pack_and_saves_its_policy(name):
 
     raw, network = torch.tensor(dataset.observations[:7]), resumed.learner.agent.policy
     policy = stitchrl.load_policy(snapshot_path(Path("packed/2"), 4))
-    np.testing.assert_allclose(policy(raw.numpy()), network.best(network.scale(raw))[0].detach(), atol=1e-6)
+    np.testing.assert_allclose(
+        policy(raw.numpy()), network.best(network.scale(raw))[0].detach(), atol=1e-6
+    )
+    np.testing.assert_allclose(policy(raw[3].numpy()), policy(raw.numpy())[3], atol=1e-6)
 
 
 def test_it_trains_as_d3rlpy_would_on_the_same_batches():
@@ -85,8 +88,9 @@ def test_it_trains_as_d3rlpy_would_on_the_same_batches():
     torch.testing.assert_close(ours.q_funcs.state_dict(), peer.impl.modules.q_funcs.state_dict())
 
 
-def test_a_member_that_diverges_fails_alone():
-    learner = make_learner("d3rlpy.CRR", random_dataset(), [1, 2], **SMALL)
+@pytest.mark.parametrize(("name", "kind"), [("CRR", "continuous"), ("DiscreteSAC", "discrete")])
+def test_a_member_that_diverges_fails_alone(name, kind):
+    learner = make_learner(f"d3rlpy.{name}", random_dataset(kind), [1, 2], **SMALL)
     next(learner.agent.policy.impls[0].modules.policy.parameters()).data.fill_(torch.nan)
     loop = Loop(learner, Path("checkpoint"), [Path("a"), Path("b")])
     loop.run()
@@ -126,6 +130,7 @@ def test_on_images():
         ("d3rlpy.BEAR", "config.mmd_kernel=square", "Invalid kernel"),
         ("d3rlpy.BEAR", "config.gamma=0.9", "Use 'discount'"),
         ("d3rlpy.BC", "config.optim_factory={type: adam, params: {epz: 1}}", "Did you mean 'eps'?"),
+        ("d3rlpy.PLAS", "config.warmup_steps=500000", "must be less than 'steps'"),
         ("d3rlpy.BEAR", "ssl=curl", "do not apply"),
         ("d3rlpy.BEAR", "online=true", "has no setting 'online'"),
     ],

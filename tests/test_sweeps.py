@@ -43,7 +43,7 @@ def drawn(monkeypatch):
 def test_a_sweep_is_the_methods_that_it_stands_for_and_shares_packs_where_it_can():
     swept = plan_of(methods={"C": {"agent": "cql", "alpha": [1, 2.5], "hidden": [[4], [8, 8]]}})
     assert labels(swept) == [
-        f"C, hidden={hidden}, alpha={alpha}" for hidden in ("[4]", "[8, 8]") for alpha in (1, 2.5)
+        f"C, alpha={alpha}, hidden={hidden}" for alpha in (1, 2.5) for hidden in ("[4]", "[8, 8]")
     ]
     assert [len(pack.phases) for pack in swept.packs.values()] == [4, 4]
     alone = plan_of(methods={"C": {"agent": "cql", "alpha": 2.5, "hidden": [8, 8]}})
@@ -72,6 +72,29 @@ def test_sweeps_pass_through_train_like_and_blocks():
         "C, tau=0.2",
     ]
     assert plan.layouts[0].tables["T"].methods == ("C, tau=0.1", "C, tau=0.2", "B")
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "expected"),
+    [
+        ({"after": 5}, [{"warmup": 1}, {"warmup": 2}], [(5, 1), (5, 2)]),
+        ([{"after": 3}, {"after": 5}], {"warmup": 2}, [(3, 2), (5, 2)]),
+        ([{"after": 3}, {"after": 5}], {"after": 4, "warmup": 2}, [(4, 2)]),
+        ([{"after": 3}, {"after": 5}], [{"warmup": 1}], [(0, 1)]),
+    ],
+)
+def test_a_swept_block_merges_like_any_other(parent, child, expected):
+    methods = {"P": SAC | {"online": parent}, "C": {"like": "P", "online": child}}
+    plan = plan_of(methods=methods, seeds=[1])
+    blocks = [plan.phases[own.id].settings["online"] for own in plan.runs if own.method[0] == "C"]
+    assert [(own["after"], own["warmup"]) for own in blocks] == expected
+
+
+def test_layer_norm_can_be_swept_off():
+    plan = plan_of(
+        methods={"R": {"agent": "rebrac", "critic_norm": ["none", "after_relu"]}}, seeds=[1]
+    )
+    assert [own.settings["critic_norm"] for own in plan.phases.values()] == [None, "after_relu"]
 
 
 def test_per_task_takes_patterns():
@@ -173,6 +196,21 @@ def test_the_worst_drop_and_the_regret(scaled):
         expected["regret"] = (300 - mean_online) / 2
     assert {key: found[key] for key in expected} == pytest.approx(expected)
     assert "A (2 of 3)" in Path("results/s/report.html").read_text()
+
+
+def test_a_diverged_seed_ends_the_curve_of_values(cli, drawn):
+    rows = ["A,t,1,1,0,ok,2,1", "A,t,1,2,0,ok,3,1", "A,t,2,1,0,ok,1e30,1", "A,t,2,2,,failed,,"]
+    header = "method,task,seed,step,return,status,predicted_value,true_value"
+    Path("s.csv").write_text("\n".join([header, *rows]))
+    cli("report", "s.csv", "--out", "out")
+    predicted, _, cross = drawn["values"].axes[0].lines
+    assert (list(predicted.get_ydata()), cross.get_marker()) == ([5e29], "x")
+
+
+def test_a_misnamed_step_column_is_refused(cli):
+    Path("p.csv").write_text("method,task,updates,mean\nLow,t,5,1\n")
+    Path("s.yaml").write_text(json.dumps(STUDY | {"published": {"file": "p.csv"}}))
+    assert "'updates' is no known one" in cli.refuses("plan", "s.yaml")
 
 
 def test_published_scores_on_the_normalised_scale_and_of_another_version():

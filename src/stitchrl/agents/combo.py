@@ -21,7 +21,7 @@ class COMBO(CQL):
         super().__init__(members, noise)
         self.imagination = Imagination(members, noise, self.policy)
         if not self.settings.online:
-            self.rows = max(1, round(members.settings[0].real_share * self.rows))
+            self.rows = min(self.rows, max(2, round(members.settings[0].real_share * self.rows)))
         self.imagined_rows = self.settings.batch_size - self.rows
 
     def read(self, dataset: Dataset) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stitchrl.agents.base import Metrics
 from stitchrl.agents.members import Members
-from stitchrl.agents.settings.d3rlpy import D3rlpySettings
+from stitchrl.agents.settings.d3rlpy import WARM_UPS, D3rlpySettings
 from stitchrl.agents.value import ValueAgent
 from stitchrl.errors import suggest
 from stitchrl.files import derive_seed
@@ -31,7 +31,9 @@ def full_config(settings: D3rlpySettings, pixels: bool) -> dict[str, Any]:
         encoder = {"type": "pixel", "params": {"feature_size": settings.hidden[-1]}}
     usual = config_class(settings.algorithm)().serialize_to_dict()
     encoders = {name: encoder for name in usual if name.endswith("encoder_factory")}
-    ours = {"gamma": settings.discount, "batch_size": settings.batch_size, "compile_graph": False}
+    if "warmup_steps" in usual:  # PLAS's would outlast most runs
+        usual["warmup_steps"] = min(usual["warmup_steps"], settings.steps // 2)
+    ours = {"gamma": settings.discount, "batch_size": settings.batch_size}
     return usual | encoders | (settings.config or {}) | ours
 
 
@@ -59,6 +61,9 @@ def config_fault(settings: D3rlpySettings, pixels: bool) -> str | None:
     plain = {key: value for key, value in given.items() if not isinstance(value, Mapping)}
     for fault in _faults(plain, kind().serialize_to_dict(), "config"):
         return fault
+    for key in WARM_UPS:
+        if given.get(key, 0) >= settings.steps:
+            return f"'config.{key}' must be less than 'steps', or the actor never learns"
     try:
         config = kind.deserialize_from_dict(given)
         with seeded(0, torch.device("cpu")):
@@ -70,6 +75,7 @@ def config_fault(settings: D3rlpySettings, pixels: bool) -> str | None:
 
 class D3rlpy(ValueAgent[D3rlpySettings]):
     policy: Wrapped
+    scheduled: Tensor  # the steps that each schedule has made
     capturable = False
 
     def __init__(self, members: Members[D3rlpySettings], noise: Noise) -> None:
@@ -86,14 +92,16 @@ class D3rlpy(ValueAgent[D3rlpySettings]):
         start = {name: tensor.clone() for name, tensor in self.policy.state_dict().items()}
         hold_stacked(self, [_fresh_state(own) for own in self.optimisers])
         self.policy.load_state_dict(start)
+        self.schedules = [
+            each._lr_scheduler for own in self.optimisers for each in own if each._lr_scheduler
+        ]
+        self.register_buffer("scheduled", torch.zeros(len(self.schedules), dtype=torch.int64))
 
     def begin(self, step: int, count: int) -> int:
         self.step = step
-        for wrapper in (each for own in self.optimisers for each in own):
-            if schedule := wrapper._lr_scheduler:  # after a resume it lags behind its optimiser
-                made = max(int(own.get("step", step)) for own in wrapper.optim.state.values())
-                for _ in range(made - schedule.last_epoch):
-                    schedule.step()
+        for schedule, made in zip(self.schedules, self.scheduled.tolist(), strict=True):
+            for _ in range(made - schedule.last_epoch):  # after a resume
+                schedule.step()
         return 0
 
     def update(self, batch: Batch, tick: int) -> Metrics:
@@ -118,6 +126,7 @@ class D3rlpy(ValueAgent[D3rlpySettings]):
             with seeded(derive_seed(self.members.seeds[member], self.step), rewards.device):
                 minibatch = d3rlpy.torch_utility.TorchMiniBatch(**own, device=impl.device)
                 losses.append(unless_diverged(impl.update, minibatch, self.step, otherwise={}))
+        self.scheduled.copy_(torch.tensor([each.last_epoch for each in self.schedules]))
         names = max(losses, key=len) or ["loss"]
         return {
             name: rewards.new_tensor([own.get(name, torch.nan) for own in losses]) for name in names

@@ -12,7 +12,12 @@ from stitchrl.nets.layers import Generators
 from stitchrl.nets.policy import PolicyNetwork
 
 with contextlib.redirect_stderr(io.StringIO()):  # it imports gym, which prints a notice
+    _precision = torch.get_float32_matmul_precision()
     import d3rlpy
+
+    torch.set_float32_matmul_precision(_precision)  # with a GPU, it turns TF32 on for everyone
+
+SAMPLING = ("BCQ", "BEAR", "CRR")  # they act by the best of random candidates
 
 __all__ = ["Wrapped", "config_class", "d3rlpy", "hold_stacked", "seeded", "unless_diverged"]
 
@@ -64,15 +69,21 @@ class Wrapped(PolicyNetwork):
             weights.append(dict([*modules.named_parameters(), *modules.named_buffers()]))
         hold_stacked(self, weights)
 
+    def _best_of(self, impl: Any, observations: Tensor) -> Tensor:
+        rows, space = len(observations), self.architecture.actions
+        unknown = observations.new_full((rows, space.size), torch.nan)
+        if space.kind == "discrete":
+            unknown = observations.new_zeros(rows, dtype=torch.int64)
+        with seeded(0, observations.device):
+            return unless_diverged(impl.predict_best_action, observations, otherwise=unknown)
+
     def best(self, observations: Tensor) -> Tensor:
-        unknown = observations.new_full(
-            (observations.shape[1], self.architecture.actions.size), torch.nan
+        # Alone, an observation meets the same random numbers wherever it stands in the batch.
+        rows = 1 if self.architecture.details["algorithm"] in SAMPLING else observations.shape[1]
+        actions = torch.stack(
+            [
+                torch.cat([self._best_of(impl, part) for part in own.split(rows)])
+                for impl, own in zip(self.impls, observations, strict=True)
+            ]
         )
-        with seeded(0, observations.device):  # BCQ and CRR choose among random candidates
-            actions = torch.stack(
-                [
-                    unless_diverged(impl.predict_best_action, own, otherwise=unknown)
-                    for impl, own in zip(self.impls, observations, strict=True)
-                ]
-            )
         return actions.clamp(-1, 1) if actions.is_floating_point() else actions

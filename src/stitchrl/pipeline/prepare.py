@@ -38,6 +38,8 @@ def _check_agents(
                 )
             if misfit := settings.misfit(actions, observations.pixels):
                 raise InputError(misfit if misfit.endswith("?") else f"{misfit}.")
+            if (needed := settings.observation_size()) and observations.input_shape != needed[:1]:
+                raise InputError("'{1}' is for observations of {0} numbers.".format(*needed))
             if dataset and getattr(settings, "return_range", None) and not dataset.return_range():
                 raise InputError("'return_range' needs finished episodes whose returns differ.")
         if phase.agent == "random":

@@ -102,8 +102,10 @@ class Analysis:
 
     @cached_property
     def value_curves(self) -> pd.DataFrame:
-        both = self.scored.dropna(subset=VALUES)
-        curves = both.groupby([*CELL, "step"], sort=False)[VALUES].mean().reset_index()
+        """Up to where all runs have values: a mean of the survivors would hide an overflow."""
+        grouped = self.scored.dropna(subset=VALUES).groupby([*CELL, "step"], sort=False)
+        curves = grouped[VALUES].mean().assign(runs=grouped.size()).reset_index()
+        curves = curves[curves["runs"] == curves.groupby(CELL)["runs"].transform("max")]
         return curves.sort_values("step", kind="stable")
 
     @cached_property

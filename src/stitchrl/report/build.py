@@ -15,7 +15,7 @@ from stitchrl.pipeline.store import FORMAT, read_record
 from stitchrl.progress import say
 from stitchrl.report import formats, tables
 from stitchrl.report.analysis import Analysis
-from stitchrl.report.cells import published_cells
+from stitchrl.report.cells import on_other_data, published_cells
 from stitchrl.report.declared import beside_published, declared_table
 from stitchrl.report.demonstrations import exhibits
 from stitchrl.report.figures import draw_figures
@@ -137,6 +137,10 @@ def _study_tables(
 
 
 def _published_tables(layout: Layout) -> list[Table]:
+    same = tuple(own for own in layout.published if not on_other_data(own.task, own.version))
+    if not same:
+        raise InputError(f"every score of {layout.source} is on another version of the data.")
+    layout = replace(layout, published=same)
     moments, stamp = published_cells(layout), f"Published in {layout.source}; not run here."
     return [_stamped(declared_table(*each, moments), stamp) for each in layout.tables.items()]
 

@@ -1,5 +1,6 @@
 """Means over seeds, ours or published: all that a table of scores needs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,11 @@ class Cells:
         scores = self.normalised.pivot(index="method", columns="task", values="mean")
         scores = scores.reindex(index=methods, columns=list(self.references)).astype(float)
         return scores.mean(axis=1, skipna=False)
+
+
+def on_other_data(task: str, version: str) -> bool:
+    ours, theirs = re.search(r"-(v\d+)$", task), re.match(r"v\d+", version.lower())
+    return bool(ours and theirs and ours[1] != theirs[0])
 
 
 def published_rows(layout: Layout) -> pd.DataFrame:

@@ -1,13 +1,12 @@
 """The tables that a study declares, and the one that sets published scores beside ours."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from stitchrl.report.cells import CELL, Cells, published_cells, published_rows
+from stitchrl.report.cells import CELL, Cells, on_other_data, published_cells, published_rows
 from stitchrl.report.tables import (
     MOMENTS,
     NONE,
@@ -93,11 +92,6 @@ def _paired(
     return pd.concat(parts).astype({"published_step": "Int64"})
 
 
-def _on_other_data(task: str, version: str) -> bool:
-    ours, theirs = re.search(r"-(v\d+)$", task), re.match(r"v\d+", version.lower())
-    return bool(ours and theirs and ours[1] != theirs[0])
-
-
 def beside_published(
     moments: Mapping[str, Cells], layout: Layout, stands_for: Mapping[str, str]
 ) -> Table:
@@ -121,7 +115,7 @@ def beside_published(
     noise = np.sqrt(np.square(numbers[["std", "published_std"]]).mean(axis=1))
     numbers["difference"] = numbers["mean"] - numbers["published_mean"]
     if any(versions):
-        other = list(map(_on_other_data, numbers["published_task"], numbers["version"]))
+        other = list(map(on_other_data, numbers["published_task"], numbers["version"]))
         numbers["difference"] = numbers["difference"].mask(np.array(other, dtype=bool))
     numbers["in_seed_noise"] = numbers["difference"] / noise.where(noise > 0)
 

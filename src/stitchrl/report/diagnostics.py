@@ -21,7 +21,8 @@ def values(painter: Painter) -> Drawn:
         "Predicted": Line2D([], [], color="black"),
         "True": Line2D([], [], color="black", linestyle="--"),
     }
-    bounds = {}
+    runs, bounds = painter.analysis.runs, {}
+    failed = set(runs.loc[runs["failed"], ["method", "task"]].itertuples(index=False, name=None))
     for task, own in curves.groupby("task"):
         found = {painter.context.value_bounds.get((m, task)) for m in own["method"].unique()}
         if len(found) == 1 and (bound := found.pop()) is not None:
@@ -34,6 +35,9 @@ def values(painter: Painter) -> Drawn:
             style = {"color": painter.colours[method], "marker": "o", "ms": 3 * (len(curve) < 4)}
             axes.plot(curve["step"], curve["predicted_value"], **style)
             axes.plot(curve["step"], curve["true_value"], linestyle="--", **style)
+            if (method, task) in failed:
+                last = curve.iloc[-1]
+                axes.plot(last["step"], last["predicted_value"], "x", color=style["color"], ms=8)
         painter.step_axis(axes)
         if task in bounds:
             axes.axhline(bounds[task], **SWITCH_LINE)
@@ -48,6 +52,8 @@ def values(painter: Painter) -> Drawn:
         "the one that the policy earns in the simulator: means over seeds. Where they are far "
         "apart, the axis is sign(x)·ln(1 + |x|)."
     )
+    if failed:
+        caption += " A curve ends in a cross where one of its runs went on to fail."
     return painter.render("values", caption, figure)
 
 
@@ -89,7 +95,10 @@ def sweep(painter: Painter, points: Sequence[SweepPoint], setting: str) -> Drawn
     baseline = analysis.baseline
     level = baseline in painter.methods and baseline not in {point.method for point in points}
     colours = palette_of([*series, *[baseline] * level])
-    handles = {name: Line2D([], [], color=colour, lw=2) for name, colour in colours.items()}
+    handles = {
+        painter.names.get(name, name): Line2D([], [], color=colour, lw=2)
+        for name, colour in colours.items()
+    }
     if painter.context.data_returns:
         handles["The data's mean"] = Line2D([], [], **DATA_LINE)
 

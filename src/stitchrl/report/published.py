@@ -54,6 +54,11 @@ def read_published(
             ["mean", "std"],
             decimal,
         )
+        if sheet.unknown and not sheet.has_steps:
+            raise InputError(
+                f"no column is named 'step', and '{sheet.unknown[0]}' is no known one. Rename the "
+                "column of steps, or remove the unknown ones."
+            )
         rows = sheet.rows
         std = rows["std"] if "std" in rows else pd.Series(np.nan, rows.index)
         sheet.refuse(

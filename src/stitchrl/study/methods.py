@@ -11,7 +11,7 @@ from stitchrl.errors import suggest
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.study.inherit import block, lineage, matches, merge
 from stitchrl.study.schema import StudyFile
-from stitchrl.study.sweeps import Variant, swept, variants_of, with_value
+from stitchrl.study.sweeps import Path, Variant, swept, variants_of, with_value
 from stitchrl.validation import Place, SettingError, names_of, validate
 
 METHOD_KEYS = ("agent", "like", "per_task", "evaluate")
@@ -41,6 +41,8 @@ def _layers(study: StudyFile, label: str, task: str | None) -> Iterator[Layer]:
 def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`online: true`, `augment: shift` and `ssl: false` as the blocks that they stand for."""
     full = dict(settings)
+    if full.get("critic_norm") in ("none", False):
+        full["critic_norm"] = None
     for key in ("online", "augment", "ssl"):
         value = full.get(key)
         if value is False or value == "none":
@@ -76,14 +78,31 @@ def _shared(study: StudyFile, agent: Any) -> Layer:
     return ("train",), {key: value for key, value in (study.train or {}).items() if key in own_keys}
 
 
+def _sweeps(layers: list[Layer]) -> dict[tuple[Place, Path], list[Any]]:
+    """The lists of values that no later layer overrules."""
+
+    def outcome(index: int, path: Path, value: Any) -> dict[str, Any]:
+        place, own = layers[index]
+        return _merged(
+            [*layers[:index], (place, with_value(own, path, value)), *layers[index + 1 :]]
+        )
+
+    return {
+        (place, path): values
+        for index, (place, own) in enumerate(layers)
+        for path, values in swept(own)
+        if any(outcome(index, path, value) != outcome(index, path, None) for value in values)
+    }
+
+
 def list_variants(study: StudyFile) -> dict[str, Variant]:
     """Every method under its label in the report, with sweeps written out."""
     variants: dict[str, Variant] = {}
     for entry in study.methods:
         layers, place = list(_layers(study, entry, None)), ("methods", entry)
         agent = _merged(layers).get("agent")
-        values = {} if agent == "random" else _merged([_shared(study, agent), *layers])
-        for variant in variants_of(entry, values, place):
+        sweeps = {} if agent == "random" else _sweeps([_shared(study, agent), *layers])
+        for variant in variants_of(entry, {path: own for (_, path), own in sweeps.items()}, place):
             if variant.label in variants:
                 problem = f"a sweep also makes a method called '{variant.label}'. Rename one."
                 raise SettingError(place, problem)
@@ -94,16 +113,18 @@ def list_variants(study: StudyFile) -> dict[str, Variant]:
 
 
 def _chosen(layers: list[Layer], variant: Variant) -> dict[str, Any]:
-    values = _merged(layers)
-    everywhere = dict(swept(_merged(layer for layer in layers if layer[0][2:3] != ("per_task",))))
-    here = dict(swept(values))
-    for path in sorted(everywhere.keys() | here.keys()):
-        if everywhere.get(path) != here.get(path):
-            problem = f"'{'.'.join(path)}' is swept, so it must have the same values on every task."
-            raise SettingError(("methods", variant.entry, "per_task"), problem)
-    for path, value in variant.choice.items():
-        values = with_value(values, path, value)
-    return spelt_out(values)
+    """Each value takes its list's place before the layers merge, as if it had been typed there."""
+    here = _sweeps(layers)
+    everywhere = _sweeps([layer for layer in layers if layer[0][2:3] != ("per_task",)])
+    for _, path in sorted(everywhere.keys() ^ here.keys()):
+        problem = f"'{'.'.join(path)}' is swept, so it must have the same values on every task."
+        raise SettingError(("methods", variant.entry, "per_task"), problem)
+    chosen = []
+    for place, own in layers:
+        for path, _ in list(swept(own)):
+            own = with_value(own, path, variant.choice[path] if (place, path) in here else None)
+        chosen.append((place, own))
+    return _merged(chosen)
 
 
 def resolve_method(

@@ -49,8 +49,7 @@ def swept(settings: Mapping[str, Any], outer: Path = ()) -> Iterator[tuple[Path,
                 yield path, value
 
 
-def variants_of(entry: str, settings: Mapping[str, Any], place: Place) -> list[Variant]:
-    lists = dict(swept(settings))
+def variants_of(entry: str, lists: Mapping[Path, list[Any]], place: Place) -> list[Variant]:
     if math.prod(map(len, lists.values())) > limits.STUDY_RUNS:
         raise SettingError(
             place, f"its sweep has more runs than the limit of {limits.STUDY_RUNS:,}."

@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from stitchrl.agents.settings.base import Settings
+from stitchrl.agents.settings.d3rlpy import WARM_UPS
 from stitchrl.data import catalog
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.study.schema import TaskEntry
@@ -37,7 +38,12 @@ def shortened(
         if (online := changes.get("online")) and steps < settings.steps:
             after = min(online.after, steps - 2)
             warmup = min(online.warmup, (steps - after) // 2)
-            changes["online"] = replace(online, after=after, warmup=warmup)
+            online = changes["online"] = replace(online, after=after, warmup=warmup)
+        if changes.get("warmup"):
+            changes["warmup"] = min(changes["warmup"], (online.after if online else steps) - 1)
+        if config := getattr(settings, "config", None):
+            given = (key for key in WARM_UPS if isinstance(config.get(key), int))
+            changes["config"] = config | {k: config[k] * steps // settings.steps for k in given}
         changes["snapshot_every"] = min(every, math.ceil(steps / 2))
         episodes *= math.ceil(settings.steps / every) / math.ceil(steps / changes["snapshot_every"])
         settings = replace(settings, **changes)

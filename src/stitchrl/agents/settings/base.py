@@ -62,6 +62,10 @@ class Settings(Section):
         """Why a setting has no meaning on a task that the agent takes, if one has none."""
         return self.augment.misfit(pixels) if self.augment else None
 
+    def observation_size(self) -> tuple[int, str] | None:
+        """If a setting is for one task's observations: their size, and that setting."""
+        return None
+
     def preparations(self) -> dict[str, "Settings"]:
         """The phases before the agent's own. Each holds only what decides it, to be shared."""
         if not (self.ssl and self.ssl.pretrain_steps):

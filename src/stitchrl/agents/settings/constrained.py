@@ -106,6 +106,17 @@ class FisherBRCSettings(BehaviourModelSettings, SACSettings):
 @dataclass(frozen=True, kw_only=True)
 class BCQSettings(EitherKindSettings):
     implementation = "stitchrl.agents.bcq:for_actions"
+    discrete_only = ("threshold",)
+    continuous_only = (
+        "critic_norm",
+        "vae_lr",
+        "vae_hidden",
+        "kl_weight",
+        "max_perturbation",
+        "minimum_weight",
+        "target_candidates",
+        "candidates",
+    )
 
     critic_lr: float = setting(1e-3, gt=0)
     actor_lr: float = setting(1e-3, gt=0)

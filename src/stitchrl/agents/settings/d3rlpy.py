@@ -18,7 +18,9 @@ REPLACED = {
     "observation_scaler": "'observation_scaling'",
     "action_scaler": "the task's 'actions'",
     "reward_scaler": "'reward_scale' or 'return_range'",
+    "compile_graph": "one of our own agents",
 }
+WARM_UPS = ("warmup_steps", "rl_start_step")
 
 
 @dataclass(frozen=True, kw_only=True)

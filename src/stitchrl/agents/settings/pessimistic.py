@@ -14,6 +14,7 @@ from stitchrl.schema import duration, per_member, setting
 class CQLSettings(SACSettings, EitherKindSettings):
     implementation = "stitchrl.agents.cql:for_actions"
     augment_options = ("k_aug", "no_c_aug", "critic_only")
+    continuous_only = ("critic_norm", "target_subset")
 
     actor_lr: float = setting(1e-4, gt=0)
     temperature_lr: float = setting(1e-4, ge=0)
@@ -54,9 +55,14 @@ class COMBOSettings(CQLSettings):
         if self.model_kept > self.model_networks:
             raise ValueError("'model_kept' cannot be more than 'model_networks'")
 
+    def observation_size(self) -> tuple[int, str] | None:
+        size = {"hopper": 11, "walker2d": 17}.get(self.termination)
+        return (size, f"termination: {self.termination}") if size else None
+
     def dynamics(self) -> DynamicsSettings:
         return DynamicsSettings(
             batch_size=self.batch_size,
+            adam_epsilon=self.adam_epsilon,
             observation_scaling="none",  # it has its own
             steps=self.model_steps or -(-self.offline_steps // 5),
             hidden=self.model_hidden,

@@ -42,6 +42,8 @@ class ValueSettings(RewardSettings):
             raise ValueError(
                 f"this agent {self.rests_on_data}, so it cannot start online. Give 'online.after'"
             )
+        if (getattr(self, "warmup", None) or -1) >= self.offline_steps:
+            raise ValueError("'warmup' must be less than the offline steps, which count it")
 
     @property
     def offline_steps(self) -> int:
@@ -88,10 +90,15 @@ class EitherKindSettings(ActorCriticSettings, QNetworkSettings):
     action_kinds: ClassVar[tuple[str, ...]] = ("continuous", "discrete")
     action_kinds_with_pixels: ClassVar[tuple[str, ...]] = ("discrete",)
 
+    continuous_only: ClassVar[tuple[str, ...]]  # settings
+    discrete_only: ClassVar[tuple[str, ...]] = ()
+
     def misfit(self, actions: str, pixels: bool) -> str | None:
         spares_actor = self.augment and self.augment.critic_only
         if actions == "discrete" and (spares_actor or self.critics > ActorCriticSettings.critics):
             return "it has one Q network here, so 'critics' and 'critic_only' do not apply"
-        if actions == "discrete" and self.critic_norm:
-            return "'critic_norm' is for continuous actions"
+        other = "continuous" if actions == "discrete" else "discrete"
+        for name in getattr(self, f"{other}_only"):
+            if getattr(self, name) != getattr(type(self), name):
+                return f"'{name}' is for {other} actions"
         return super().misfit(actions, pixels)

@@ -1,4 +1,5 @@
-# Ways to go on online, from the same offline runs. Small networks and locally collected data.
+# Ways to go on online from the same offline runs, with small networks and locally collected data.
+# docs/online.md has the results.
 name: fine-tuning
 seeds: [1, 2, 3, 4, 5]
 tasks:
@@ -7,5 +8,13 @@ tasks:
 train: {steps: 20000, snapshot_every: 2000, batch_size: 128, hidden: [64, 64], actor_lr: 0.001, critic_lr: 0.001}
 evaluate: {episodes: 5}
 methods:
-  CQL: {agent: cql, steps: 10000, action_samples: 2, per_task: {hopper-medium-local: {alpha: 20}}}
-  Mixed: {like: CQL, steps: 20000, online: {after: 10000, offline_share: 0.5}}
+  Mixed:
+    agent: cql
+    action_samples: 2
+    online: {after: 10000, offline_share: 0.5}
+    per_task: {hopper-medium-local: {alpha: 20}}
+  Thesis: {like: Mixed, online: {offline_share: 0, alpha: 0}}
+  Penalty kept: {like: Mixed, online: {offline_share: 0}}
+  RLPD: {like: Mixed, online: {alpha: 0}}
+  WSRL: {like: Thesis, online: {warmup: 5000}}
+  Cal-QL: {like: Mixed, agent: calql}

@@ -63,7 +63,7 @@ methods:
   SPR, Re-norm: {like: CQL, hidden: [256], ssl: {kind: spr, normalise: min_max}}
   SPR, Crop, same, Re-norm: {like: "SPR, Re-norm", augment: {kind: crop, same: true}}
 
-  Off-on: {like: CQL, online: {<<: *online, after: 750000, alpha: 0}}
+  Off-on: {like: CQL, online: {<<: *online, after: 750000, offline_share: 0, alpha: 0}}
   Off-on, on_alpha=4.0: {like: Off-on, online: {alpha: 4.0}}
   Off-on, on_alpha=4.0, half_every=5: {like: "Off-on, on_alpha=4.0", online: {alpha_decay: 0.5, alpha_decay_every: 50000}}
   Off-on, on_alpha=4.0, decay_every=1000: {like: "Off-on, on_alpha=4.0", online: {alpha_decay: 0.99, alpha_decay_every: 1000}}

@@ -26,8 +26,8 @@ methods:
   SPR, Amp, half α, same, BN: {like: "Amp, half α, same", ssl: {kind: spr, normalise: batch}}
   SGI, half α, BN: {like: "CQL, half α", ssl: {kind: sgi, normalise: batch}}
 
-  Off-on: {like: CQL, online: {after: 4800, alpha: 0}}
-  Off-on, α kept: {like: CQL, online: {after: 4800}}
+  Off-on: {like: CQL, online: {after: 4800, offline_share: 0, alpha: 0}}
+  Off-on, α kept: {like: CQL, online: {after: 4800, offline_share: 0}}
 
 tables:
   1-baselines: {title: CQL against its baselines, methods: [Random, Online SAC, Offline SAC, BC, CQL], show: both}

@@ -78,7 +78,7 @@ methods:
   SGI, Amp, alpha=2.5, same, BN: {like: "SGI, Amp, same, BN", alpha: 1.25}
   SGI, Amp, alpha=2.5, same, Re-norm: {like: "SGI, Amp, same, Re-norm", alpha: 1.25}
 
-  Off-on: {like: CQL, online: {after: 150000, warmup: 1000, buffer_size: 1000000, alpha: 0}}
+  Off-on: {like: CQL, online: {after: 150000, warmup: 1000, buffer_size: 1000000, offline_share: 0, alpha: 0}}
   Off-on, on_alpha=5.0: {like: Off-on, online: {alpha: 2.5}}
   Off-on, on_alpha=5.0, zero_after=5: {like: "Off-on, on_alpha=5.0", online: {alpha_decay: 0, alpha_decay_every: 50000}}
   Off-on, on_alpha=5.0, half_every=5: {like: "Off-on, on_alpha=5.0", online: {alpha_decay: 0.5, alpha_decay_every: 50000}}

@@ -162,5 +162,7 @@ def resolve_method(
         raise SettingError((*origin, *error.place), error.problem) from None
     if agent == "random":  # no setting changes it, so none is part of its identity
         return agent, AGENTS[agent](device="cpu"), evaluation
+    if online := getattr(settings, "online", None):
+        settings = replace(settings, online=online.resolved())  # type: ignore[call-arg]
     every = min(settings.snapshot_every or -(-settings.steps // 10), settings.steps)
     return agent, replace(settings, snapshot_every=every), evaluation

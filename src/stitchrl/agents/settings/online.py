@@ -1,8 +1,11 @@
 """The `online` block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from stitchrl.schema import Section, duration, per_member, setting
+
+OFFLINE_SHARE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,11 @@ class Online(Section):
     def __post_init__(self) -> None:
         if (self.update_every or 1) > 1 and (self.updates_per_step or 1) > 1:
             raise ValueError("give 'update_every' or 'updates_per_step', not both")
+
+    def resolved(self) -> Self:
+        """Fine-tuning mixes unless told not to. A share of 0 is no part of a run's identity."""
+        unset = self.offline_share is None and self.after
+        return replace(self, offline_share=OFFLINE_SHARE if unset else self.offline_share or None)
 
 
 @dataclass(frozen=True, kw_only=True)

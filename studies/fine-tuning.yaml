@@ -5,6 +5,7 @@ seeds: [1, 2, 3, 4, 5]
 tasks:
   halfcheetah-medium-local: {size: 100000}
   hopper-medium-local: {size: 100000}
+  pendulum-random: {collect: {policy: random, steps: 2000}, env: Pendulum-v1, reference: {random: -1227, expert: -150}}
 train: {steps: 20000, snapshot_every: 2000, batch_size: 128, hidden: [64, 64], actor_lr: 0.001, critic_lr: 0.001}
 evaluate: {episodes: 5}
 methods:

@@ -6,5 +6,5 @@ tasks:
 train: {steps: 12000, snapshot_every: 4000, batch_size: 128, hidden: [64, 64]}
 evaluate: {episodes: 10}
 methods:
-  ATAC: {agent: atac, warmup: 4000, beta: [0, 0.0625, 1, 16, 256]}
+  ATAC: {agent: atac, warmup: 4000, actor_lr: 0.000003, beta: [0, 0.0625, 1, 16, 256]}
   ATAC0: {like: ATAC, pessimism: absolute}

@@ -74,6 +74,7 @@ def theirs(agent, hidden, arrays, options, device):
         import d3rlpy
 
         encoder = d3rlpy.models.VectorEncoderFactory(list(hidden))
+        normed = d3rlpy.models.VectorEncoderFactory(list(hidden), use_layer_norm=True)
         shared = {"batch_size": options.batch}
         picker, critic = None, {"target_update_interval": TARGET_EVERY}
         if options.pixels:
@@ -93,6 +94,14 @@ def theirs(agent, hidden, arrays, options, device):
             "sac": lambda: d3rlpy.algos.SACConfig(**both),
             "cql": lambda: d3rlpy.algos.CQLConfig(alpha_learning_rate=0, **both),
             "td3bc": lambda: d3rlpy.algos.TD3PlusBCConfig(**both),
+            "iql": lambda: d3rlpy.algos.IQLConfig(value_encoder_factory=encoder, **both),
+            "awac": lambda: d3rlpy.algos.AWACConfig(**both),
+            "rebrac": lambda: d3rlpy.algos.ReBRACConfig(
+                **both | {"critic_encoder_factory": normed}
+            ),
+            "bcq": lambda: d3rlpy.algos.BCQConfig(
+                imitator_encoder_factory=encoder, n_action_samples=10, **both
+            ),
         }[agent]()
         dataset = d3rlpy.dataset.MDPDataset(**arrays, transition_picker=picker)
         algorithm = config.create(device="cuda:0" if device.type == "cuda" else "cpu:0")

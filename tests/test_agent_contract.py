@@ -54,7 +54,7 @@ CASES = {
     "fisher_brc": ("fisher_brc", "continuous", {"behaviour_components": 2}),
     "calql": ("calql", "continuous", {"action_samples": 2}),
     "combo": ("combo", "continuous", MODEL),
-    "atac": ("atac", "continuous", {"warmup": 40, "pessimism": "absolute"}),
+    "atac": ("atac", "continuous", {"warmup": 5, "pessimism": "absolute"}),
     "behaviour model": ("behaviour", "continuous", {"components": 2, "entropy_bonus": True}),
     "dynamics model": ("dynamics", "continuous", {"networks": 2}),
 }

@@ -80,8 +80,8 @@ def test_figures_choose_their_methods_by_the_final_mean(monkeypatch):
         drawn.append(([text.get_text() for text in texts], marks))
         return render(painter, name, caption, figure)
 
-    render = figures.Painter._render
-    monkeypatch.setattr(figures.Painter, "_render", read)
+    render = figures.Painter.render
+    monkeypatch.setattr(figures.Painter, "render", read)
     intervals = {"show": "intervals", "methods": ["A*"]}
     declared = {
         "best": {"best": 1},

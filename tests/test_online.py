@@ -4,12 +4,15 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from packs import make_learner, random_dataset, state_of
+from project import ROOT
 
 import stitchrl
+from stitchrl.study.expand import read_study
 from stitchrl.training import tensors
 from stitchrl.training.capture import warm_up
 from stitchrl.training.loop import Loop
@@ -80,6 +83,55 @@ def test_epsilon_falls_linearly_from_the_switch():
     assert shares == pytest.approx([0.75 * epsilon for epsilon in (0.8, 0.5, 0.2)], abs=0.015)
 
 
+def last_loop(monkeypatch, *arguments, **settings):
+    run, loops = Loop.run, []
+    monkeypatch.setattr(Loop, "run", lambda loop, more: (loops.append(loop), run(loop, more)))
+    stitchrl.train(*arguments, **SMALL | settings)
+    return loops[-1]
+
+
+@pytest.mark.parametrize(
+    ("online", "logged_rows"),
+    [
+        ({"after": 2}, 4),
+        ({"after": 2, "offline_share": 0}, 0),
+        ({"offline_share": 0.25}, 2),
+        ({}, 0),
+    ],
+)
+def test_the_datasets_share_of_a_batch(cli, monkeypatch, online, logged_rows):
+    data, online = collected(cli, "Pendulum-v1"), online | {"warmup": 5, "updates_per_step": 3}
+    learner = last_loop(monkeypatch, data, "sac", 1, 20, env="Pendulum-v1", online=online).learner
+    rewards = learner.replay.sample(torch.arange(8)[None], None, False).rewards
+    assert np.isin(rewards, stitchrl.load_dataset(data).rewards).sum() == logged_rows
+    after = online.get("after", 0)
+    assert learner.agent.critic_optimiser.steps == after + 3 * (20 - after - 5)
+
+
+def test_the_thesis_fine_tunes_without_the_dataset():
+    plan = read_study(ROOT / "studies/thesis-local.yaml")
+    blocks = [own.settings["online"] for own in plan.phases.values() if own.settings.get("online")]
+    assert {(own["after"], own["offline_share"]) for own in blocks} == {(0, None), (4800, None)}
+
+
+def test_the_policy_is_frozen_in_the_warm_up(cli):
+    data, online = collected(cli, "Pendulum-v1"), {"after": 10, "warmup": 20}
+    trained = stitchrl.train(
+        data, "awac", 1, 40, env="Pendulum-v1", online=online, snapshot_every=10, **SMALL
+    )
+    returns = pd.read_csv(trained.scores)["return"]
+    assert returns[0] == returns[1] == returns[2] != returns[3]
+
+
+def test_an_online_episode_gets_its_returns_once_it_has_ended(monkeypatch):
+    own = {"env": "toy_envs:Reach-v0", "online": {"warmup": 99}, "discount": 0.5}
+    ring = last_loop(monkeypatch, None, "calql", 1, 25, **own).learner.replay
+    episodes = ring.rewards[:20].view(2, 10)
+    expected = [[own[t:] @ 0.5 ** torch.arange(10 - t) for t in range(10)] for own in episodes]
+    torch.testing.assert_close(ring.returns[:20], torch.tensor(expected).flatten())
+    assert ring.returns[20:25].tolist() == [-torch.inf] * 5
+
+
 def test_update_every_counts_environment_steps():
     online = {"warmup": 20, "update_every": 4}
     trained = stitchrl.train(agent="dqn", steps=100, env="CartPole-v1", online=online, **SMALL)
@@ -96,7 +148,7 @@ def test_online_rewards_are_clipped_where_the_datasets_were(cli, monkeypatch, cl
         "run",
         lambda loop, *more: (run(loop, *more), lowest.append(loop.learner.replay.rewards.min())),
     )
-    online = {"after": 1, "warmup": 1000}
+    online = {"after": 1, "warmup": 1000, "offline_share": 0}
     stitchrl.train(
         replace(dataset, rewards_clipped=clipped),
         "sac",

@@ -38,7 +38,9 @@ def test_only_what_changed_is_done_again(project):
     project.snakemake()
     first, scores = project.trained(), project.output("scores.csv")
     assert len(first) == 4
-    assert scores.startswith("method,task,seed,step,return,kind,status\nBC,log,1,20,-")
+    assert scores.startswith(
+        "method,task,seed,step,return,kind,status,predicted_value,true_value\nBC,log,1,20,-"
+    )
     assert len(scores.splitlines()) == 1 + 2 * 2 * 2
     assert "Nothing to be done" in project.snakemake()
 

@@ -16,7 +16,9 @@ class MissingExtraError(InputError):
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the right name nearest to a wrong one."""
     names = {str(option).casefold(): str(option) for option in known}
-    if nearest := get_close_matches(str(name).casefold(), names, n=1):
+    typed = str(name).casefold()
+    if nearest := get_close_matches(typed, names):
+        nearest.sort(key=lambda option: sorted(option) != sorted(typed))  # swapped letters first
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {', '.join(list(names.values())[:40])}."
 

@@ -101,9 +101,10 @@ def beside_published(
         own_scores = tuple(score for score in layout.published if score.version == version)
         paired = _paired(moments, replace(layout, published=own_scores), stands_for)
         parts.append(paired.assign(version=version) if any(versions) else paired)
-    order = {method: index for index, method in enumerate(layout.methods)}
     numbers = pd.concat(parts, ignore_index=True)
-    numbers = numbers.sort_values("method", key=lambda own: own.map(order), kind="stable")
+    if len(versions) > 1:
+        order = {method: index for index, method in enumerate(layout.methods)}
+        numbers = numbers.sort_values("method", key=lambda own: own.map(order), kind="stable")
     normalised = layout.published_scale == "normalised"
     for task, reference in layout.references.items() if normalised else ():
         own = numbers["published_task"] == task

@@ -66,7 +66,7 @@ def _tabular(problems: Mapping[str, Problem]) -> Exhibits:
             )
             axes.bar_label(bars, [number(v, 1) * (not np.isnan(v)) for v in own[name]], padding=2)
         axes.set_yticks(range(len(own)), own["method"])
-        axes.set(xlabel="Return", xmargin=0.2, ylim=(len(own) - 0.5, -0.5))
+        axes.set(xlabel="Return", xmargin=0.3, ylim=(len(own) - 0.5, -0.5))
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return [table, _q_table(problems, learnt)], [render("returns", caption, figure)]
 
@@ -85,7 +85,7 @@ def _bandit(bandit: Bandit) -> Exhibits:
         f"{behaviour:g}."
     )
     table = Table("bandit", caption, ["β", "Value", *map(str.capitalize, arms)], [], numbers)
-    figure = Figure((5, 2.8), layout="constrained")
+    figure = Figure((5.5, 2.8), layout="constrained")
     axes = figure.add_subplot(xlabel="β", ylabel="True value")
     for kind, colour in palette_of(["Relative", "Absolute"]).items():
         own, name = numbers[numbers["pessimism"] == kind], f"{kind} pessimism"

@@ -210,7 +210,7 @@ def test_a_diverged_seed_ends_the_curve_of_values(cli, drawn):
 def test_a_misnamed_step_column_is_refused(cli):
     Path("p.csv").write_text("method,task,updates,mean\nLow,t,5,1\n")
     Path("s.yaml").write_text(json.dumps(STUDY | {"published": {"file": "p.csv"}}))
-    assert "'updates' is no known one" in cli.refuses("plan", "s.yaml")
+    assert "Rename 'updates' to that" in cli.refuses("plan", "s.yaml")
 
 
 def test_published_scores_on_the_normalised_scale_and_of_another_version():

@@ -1,5 +1,6 @@
 """Reads a table of published scores: means over seeds, without the seeds."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from stitchrl.errors import InputError, about
 from stitchrl.report.sheet import Sheet, plain_labels
 from stitchrl.study.layout import Layout, PublishedScore
 
+STEP_LIKE = re.compile("step|update|epoch|iter|frame|time", re.IGNORECASE)
 CELL = ["method", "task", "step"]
 
 
@@ -54,11 +56,8 @@ def read_published(
             ["mean", "std"],
             decimal,
         )
-        if sheet.unknown and not sheet.has_steps:
-            raise InputError(
-                f"no column is named 'step', and '{sheet.unknown[0]}' is no known one. Rename the "
-                "column of steps, or remove the unknown ones."
-            )
+        for name in () if sheet.has_steps else filter(STEP_LIKE.search, sheet.table.names):
+            raise InputError(f"no column is named 'step'. Rename '{name}' to that, or remove it.")
         rows = sheet.rows
         std = rows["std"] if "std" in rows else pd.Series(np.nan, rows.index)
         sheet.refuse(

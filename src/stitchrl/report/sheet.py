@@ -40,9 +40,6 @@ class Sheet:
         )
         columns = self._find_columns(required, optional)
         self.rows = self._read(columns, [name for name in (*numeric, "step") if name in columns])
-        self.unknown = [
-            n for at, n in enumerate(self.table.names) if n and at not in columns.values()
-        ]
         self.has_steps = "step" in columns
         if not self.has_steps:
             self.rows = self.rows.assign(step=0, step_text="0")

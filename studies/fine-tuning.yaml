@@ -16,6 +16,6 @@ methods:
     per_task: {hopper-medium-local: {alpha: 20}}
   Thesis: {like: Mixed, online: {offline_share: 0, alpha: 0}}
   Penalty kept: {like: Mixed, online: {offline_share: 0}}
-  RLPD: {like: Mixed, online: {alpha: 0}}
-  WSRL: {like: Thesis, online: {warmup: 5000}}
+  RLPD's mixing: {like: Mixed, online: {alpha: 0}}
+  WSRL's warm-up: {like: Thesis, online: {warmup: 5000}}
   Cal-QL: {like: Mixed, agent: calql}

@@ -1,6 +1,9 @@
 """Small datasets and packs for tests of the engine. They need only torch and NumPy."""
 
+from contextlib import contextmanager
+
 import numpy as np
+import pytest
 import torch
 
 from stitchrl.agents import PHASES
@@ -13,6 +16,7 @@ from stitchrl.data.options import Actions, DataOptions
 from stitchrl.ssl.settings import SelfSupervision
 from stitchrl.training import tensors
 from stitchrl.training.learner import Learner
+from stitchrl.training.loop import Loop
 from stitchrl.training.replay import OfflineReplay
 
 
@@ -64,6 +68,20 @@ def advance(learner, updates):
     for _ in range(updates):
         learner.advance()
     return learner
+
+
+@contextmanager
+def interrupted_at(step):
+    """Training that starts inside is cut off at this step."""
+    run = Loop.run
+
+    def stop(reached):
+        if reached == step:
+            raise InterruptedError
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Loop, "run", lambda loop, _=None: run(loop, stop))
+        yield
 
 
 def state_of(learner, member):

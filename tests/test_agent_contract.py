@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pytest
 import torch
-from packs import advance, make_learner, random_dataset, state_of
+from packs import advance, interrupted_at, make_learner, random_dataset, state_of
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from stitchrl import load_policy
@@ -151,14 +151,11 @@ def test_resume_is_exact(case, tmp_path, device):
         learner = case([1, 2], steps=70, snapshot_every=35, device=device)
         return Loop(learner, folder / "checkpoint", [folder / "a", folder / "b"])
 
-    def interrupt(step):
-        raise KeyboardInterrupt
-
     whole, resumed = loop(tmp_path / "whole"), loop(tmp_path / "cut")
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         whole.run()
-        with pytest.raises(KeyboardInterrupt):
-            loop(tmp_path / "cut").run(interrupt)
+        with interrupted_at(35):
+            loop(tmp_path / "cut").run()
         assert resumed.resume()
         assert resumed.learner.step == 35
         resumed.run()

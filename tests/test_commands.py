@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from packs import interrupted_at
 
 import stitchrl
 from stitchrl.envs.simulator import collection_seed, evaluation_seed, training_seed
@@ -102,20 +103,13 @@ def test_changed_settings_start_afresh_and_say_why(cli, train, monkeypatch):
 
 
 @pytest.mark.parametrize("after", [0, 100])
-def test_online_training_resumes_exactly(cli, train, monkeypatch, after):
+def test_online_training_resumes_exactly(cli, train, after):
     """The ring has wrapped, and the checkpoint falls in the middle of an episode."""
     online = f"online={{after: {after}, warmup: 20, buffer_size: 120}}"
     words = [*train, "--steps", 450, "--agent", "sac", "--seeds", "1,2", "--set", online]
     words += ["--set", "snapshot_every=50", "--set", "hidden=[8]"]
     cli(*words, "--out", "whole")
-    run = Loop.run
-
-    def stop(reached):
-        if reached == 350:
-            raise InterruptedError
-
-    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
-        patch.setattr(Loop, "run", lambda loop, report: run(loop, stop))
+    with interrupted_at(350):
         cli(*words, "--out", "cut")
     assert len(list(Path("cut").rglob("buffer-*"))) == 3  # of 50 steps each; older ones are gone
     assert "resuming from step 350" in cli(*words, "--out", "cut").err

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from packs import advance, make_learner, random_dataset, state_of
+from packs import advance, interrupted_at, make_learner, random_dataset, state_of
 
 import stitchrl
 from stitchrl.agents.settings.d3rlpy import ALGORITHMS
@@ -35,14 +35,11 @@ def test_each_resumes_exactly_ignores_its_pack_and_saves_its_policy(name):
         learner = make_learner(name, dataset, seeds, config=CONFIGS.get(name), **SMALL)
         return Loop(learner, Path(folder, "checkpoint"), [Path(folder, str(s)) for s in seeds])
 
-    def interrupt(step):
-        raise KeyboardInterrupt
-
     packed, resumed = loop("packed", [1, 2]), loop("cut", [2])
     untrained = state_of(packed.learner, 1)
     packed.run()
-    with pytest.raises(KeyboardInterrupt):
-        loop("cut", [2]).run(interrupt)
+    with interrupted_at(2):
+        loop("cut", [2]).run()
     assert resumed.resume()
     resumed.run()
     trained = state_of(packed.learner, 1)

@@ -7,11 +7,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from packs import advance, make_learner, random_dataset
+from packs import advance, interrupted_at, make_learner, random_dataset
 
 import stitchrl
 from stitchrl.training import tensors
-from stitchrl.training.loop import Loop
 from studies import STUDY, plan_of, run
 
 
@@ -126,7 +125,7 @@ def test_returns_to_go_against_a_loop(discount, shift, rows):
 @pytest.mark.parametrize(
     "agent", ["iql", "awac", "rebrac", "brac", "bcq", "fisher_brc", "calql", "combo", "atac"]
 )
-def test_add_ons_and_fine_tuning_together_resume_to_the_same_bytes(cli, monkeypatch, agent):
+def test_add_ons_and_fine_tuning_together_resume_to_the_same_bytes(cli, agent):
     env = "toy_envs:Reach-v0"
     cli("collect", "--policy", "random", "--env", env, "--steps", 60, "--out", "log.h5")
     online = {
@@ -143,13 +142,7 @@ def test_add_ons_and_fine_tuning_together_resume_to_the_same_bytes(cli, monkeypa
         settings |= {"model_hidden": [4], "rollout_starts": 5}
     assert not stitchrl.train("log.h5", agent, 1, 27, "whole", **settings).failures
 
-    def interrupt(step):
-        if step == 19:
-            raise KeyboardInterrupt
-
-    whole_run = Loop.run
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Loop, "run", lambda loop, _: whole_run(loop, interrupt))
+    with interrupted_at(19):
         stitchrl.train("log.h5", agent, 1, 27, "cut", **settings)
     stitchrl.train("log.h5", agent, 1, 27, "cut", **settings)
     for file in ("1/log.csv", "1/policy.safetensors", "scores.csv"):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from packs import make_learner, random_dataset, state_of
+from packs import interrupted_at, make_learner, random_dataset, state_of
 from project import ROOT
 
 import stitchrl
@@ -195,16 +195,9 @@ def test_fine_tuning_resumes_to_the_same_bytes(cli, monkeypatch, name):
     settings = SMALL | {"online": online, "snapshot_every": 25, "env": env} | own
     stitchrl.train(data, "cql", 1, 75, "whole", **settings)
 
-    run = Loop.run
-
-    def interrupt(step):
-        if step == 50:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Loop, "run", lambda loop, _: run(loop, interrupt))
+    with interrupted_at(50):
         stitchrl.train(data, "cql", 1, 75, "cut", **settings)
-    resumed_at = []
+    run, resumed_at = Loop.run, []
     monkeypatch.setattr(
         Loop, "run", lambda loop, more: (resumed_at.append(loop.learner.step), run(loop, more))
     )

@@ -22,6 +22,12 @@ wildcard_constraints:
     scoring="[0-9a-f]+",
 
 
+# A cluster's nodes often cannot reach the internet.
+localrules:
+    download,
+    latest,
+
+
 onerror:
     study.repeat_input_fault()
 

@@ -12,13 +12,14 @@ dependencies:
   - pip:
       - torch==2.13.0
       - numpy==2.4.6
-      - gymnasium[mujoco]==1.0.0
+      - gymnasium[mujoco,classic-control]==1.0.0
       - mujoco==4.2.0
       - ale-py==0.11.0
       - opencv-python-headless
       - minari[hdf5,arrow,hf]==0.6.0
       - snakemake==9.27.2
       - safetensors
+      - tensorboard
       - h5py
       - deflate
       - pyarrow

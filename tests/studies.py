@@ -15,6 +15,7 @@ STUDY = {
     "tasks": {"t": {"collect": {"steps": 50}, "env": "toy_envs:Reach-v0"}},
     "train": {"steps": 10, "snapshot_every": 1, "hidden": [4], "batch_size": 4},
     "evaluate": {"episodes": 1},
+    "video": False,
     "methods": {"Low": {"agent": "bc"}}
     | {m: {"like": "Low"} for m in ("High", "A 1", "A 2", "A 3")},
 }
@@ -33,6 +34,8 @@ def run(**keys):
             jobs.run(rule, [name])
     for job in jobs.plan.scorings:
         jobs.run("evaluate", job)
+    for source in jobs.plan.estimates:
+        jobs.estimate(source)
     jobs.scores()
     return jobs
 

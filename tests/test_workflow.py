@@ -18,6 +18,7 @@ STUDY = {
     "tasks": {"log": {"data": "log.csv", "env": "Pendulum-v1"}},
     "train": {"steps": 40, "snapshot_every": 20, "batch_size": 16, "hidden": [8]},
     "evaluate": {"episodes": 1},
+    "video": False,
     "methods": {"BC": {"agent": "bc"}, "TD3+BC": {"agent": "td3bc"}},
 }
 
@@ -92,9 +93,12 @@ def test_a_killed_study_goes_on_to_the_same_bytes(project, tmp_path):
                 assert live.poll() is None
                 time.sleep(0.02)
             os.killpg(live.pid, signal.SIGSTOP)
-            assert f"already running here ('tiny', process {live.pid}" in project.snakemake(
-                status=2
-            )
+            sharing = Project(tmp_path / "sharing", study)
+            shutil.copy(project.folder / "log.csv", sharing.folder)
+            (sharing.folder / "results").symlink_to(project.folder / "results")
+            for second in (project, sharing):
+                refusal = second.snakemake(status=2)
+                assert f"already running here ('tiny', process {live.pid}" in refusal
         finally:
             os.killpg(live.pid, signal.SIGKILL)
     assert not project.trained()
@@ -134,6 +138,11 @@ def test_a_clone_pulls_from_dvc_and_trains_nothing(project, tmp_path):
     assert not (clone.folder / "results/.work").exists()
     assert "rule train" not in clone.run("dvc", "repro", "-f")
     assert clone.trained() == pulled
+    lost, kept = pulled
+    shutil.rmtree(clone.folder / "results/runs" / lost)
+    clone.run("dvc", "repro")
+    assert clone.trained()[kept] == pulled[kept]
+    assert clone.trained()[lost] != pulled[lost]
     assert clone.output("scores.csv") == project.output("scores.csv")
     assert "BC.iqm" in clone.run("dvc", "metrics", "show")
     assert "seeds" in clone.run("dvc", "params", "diff", "--all")
@@ -173,7 +182,7 @@ def test_collected_data_phases_failures_and_a_task_without_a_simulator(project):
         name="other",
         tasks={
             "play": {"collect": {"steps": 400}, "env": "Pendulum-v1"},
-            "blind": {"data": "log.csv"},
+            "blind": {"data": "log.csv", "holdout": 0},
         },
         methods={
             "=$(id) <b>": {"agent": "td3bc"},

@@ -1,6 +1,7 @@
 """Offline reinforcement learning from a study file to a report."""
 
 import pkgutil
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stitchrl.envs.registration import register_with_gymnasium
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Dataset", "InputError", "load_dataset", "load_policy", "train"]
+
+# A wheel holds the repository's workflow in `template`. A checkout uses its own.
+_HERE = Path(__file__).parent
+SNAKEFILE = str(
+    (_HERE / "template" if (_HERE / "template").is_dir() else _HERE.parents[1]) / "Snakefile"
+)
 
 # Imported on first use: torch alone takes longer to import than most commands take to run.
 _LAZY = {

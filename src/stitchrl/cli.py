@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -35,17 +36,45 @@ def _print_json(content: Any) -> None:
 
 
 @app.command()
-def plan(
-    file: Annotated[Path, typer.Argument(help="A study file.")],
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put the study.")],
+    data: Annotated[str | None, typer.Option(help=DATA_HELP)] = None,
+    env: Annotated[str | None, typer.Option(help="The data's simulator, if it has one.")] = None,
     assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
-    """List a study's runs, done and to do."""
-    from stitchrl.pipeline.status import describe_runs, list_runs
+    """Start a study that snakemake and dvc repro can run, fitted to your data if you give it."""
+    from stitchrl.pipeline import scaffold
     from stitchrl.study.document import parse_assignments
 
-    runs = list_runs(file, parse_assignments(assignments or []))
-    _print_json({"runs": runs}) if as_json else print(describe_runs(runs))
+    study = scaffold.init(folder, data, env, parse_assignments(assignments or []))
+    print(f"Wrote {study}. To run it: cd {shlex.quote(str(folder))} && snakemake --cores all")
+
+
+@app.command()
+def plan(
+    file: Annotated[Path, typer.Argument(help="A study file.")] = Path("config.yaml"),
+    assignments: Assignments = None,
+    measure: Annotated[
+        bool | None, typer.Option(help="Estimate time and disk.  [default: unless --json]")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List a study's runs as done, running, failed or to do, and estimate time and disk."""
+    from stitchrl.pipeline import status
+    from stitchrl.study.document import parse_assignments
+
+    study, store = status.open_plan(file, parse_assignments(assignments or []))
+    found: dict[str, Any] = {"runs": status.list_runs(study, store)}
+    if not as_json:
+        print(status.describe_runs(found["runs"]), flush=True)
+    if measure or (measure is None and not as_json and not all(r["done"] for r in found["runs"])):
+        from stitchrl.pipeline.forecast import forecast
+
+        found["estimate"] = vars(forecast(study, store))
+    if as_json:
+        _print_json(found)
+    elif "estimate" in found:
+        print(status.describe_forecast(found["estimate"]))
 
 
 @app.command()
@@ -110,10 +139,24 @@ def train(
     raise typer.Exit(1 if trained.failures else 0)
 
 
+def _estimate(policy: Path, data: str, options: dict[str, Any], as_json: bool) -> None:
+    from stitchrl.pipeline.judge import judge
+    from stitchrl.policy import load_policy
+
+    found = judge(load_policy(policy), data, options)
+    text = (
+        "{value:.6g} estimated, against {logged_value:.6g} for the logged behaviour (discount "
+        "{discount:g}). Distance {distance:.0%}, outside the data {outside:.0%}: {verdict}."
+    )
+    _print_json(found) if as_json else print(text.format(**found))
+
+
 @app.command()
 def evaluate(
     policy: Annotated[Path, typer.Argument(help="A policy file, or a D4RL file.")],
-    env: Annotated[str, typer.Option(help=ENV_HELP)],
+    env: Annotated[str | None, typer.Option(help=ENV_HELP)] = None,
+    data: Annotated[str | None, typer.Option(help="Estimate from this log instead.")] = None,
+    assignments: Assignments = None,
     episodes: int = 10,
     seed: Annotated[int, typer.Option(help="Of the starting states.")] = 0,
     epsilon: Annotated[
@@ -122,7 +165,7 @@ def evaluate(
     env_options: EnvOptions = None,
     as_json: Json = False,
 ) -> None:
-    """Score a policy by its mean return in a simulator."""
+    """Score a policy by its mean return in a simulator, or estimate its value from a log."""
     from stitchrl.envs.spec import Env
     from stitchrl.evaluate.rollout import Arena
     from stitchrl.evaluate.settings import Evaluation
@@ -132,6 +175,10 @@ def evaluate(
     from stitchrl.validation import validate
 
     evaluation = validate(Evaluation, {"episodes": episodes, "seed": seed, "epsilon": epsilon})
+    if data and not (env or env_options or evaluation != Evaluation()):
+        return _estimate(policy, data, parse_assignments(assignments or []), as_json)
+    if data or assignments or not env:
+        raise InputError("give --env with its options, or else --data with --set.")
     environment, loaded = Env(env, parse_assignments(env_options or [])), load_policy(policy)
     with about(policy), cpu.threads(1):
         [returns] = Arena(environment).returns([loaded], evaluation)
@@ -143,8 +190,27 @@ def evaluate(
 
 
 @app.command()
+def export(
+    policy: Annotated[Path, typer.Argument(help="A policy file.")],
+    out: Annotated[Path, typer.Option(help="The .onnx file.")],
+) -> None:
+    """Write a policy as ONNX: raw observations in, actions in the data's units out."""
+    from stitchrl.export import export_onnx
+    from stitchrl.policy import load_policy
+
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out}: give --out a name that ends in .onnx.")
+    loaded = load_policy(policy)
+    with about(policy):
+        export_onnx(loaded, out)
+    print(out)
+
+
+@app.command()
 def report(
-    scores: Annotated[Path, typer.Argument(help="A CSV: method, task, seed, step, return.")],
+    scores: Annotated[
+        Path, typer.Argument(help="A CSV (method, task, seed, step, return), or a study file.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the report.")],
     interval: Annotated[Literal["t", "percentile"], typer.Option(help="Of aggregates.")] = "t",
     baseline: Annotated[str | None, typer.Option(help="The method to compare with.")] = None,
@@ -155,11 +221,21 @@ def report(
     decimal: Annotated[
         Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A study's key.")
+    ] = None,
 ) -> None:
-    """Make tables, figures and report.html from any table of scores."""
-    from stitchrl.report.build import report_table
+    """Make tables, figures and report.html from any table of scores, or from a study so far."""
+    from stitchrl.report.build import report_so_far, report_table
+    from stitchrl.study.document import parse_assignments
 
-    print(report_table(scores, out, interval, baseline, assignments or [], decimal))
+    study = scores.suffix.lower() in (".yaml", ".yml")
+    if (interval != "t" or baseline or assignments or decimal) if study else overrides:
+        raise InputError("--set is for a study file, and the other options for a table of scores.")
+    if study:
+        print(report_so_far(scores, parse_assignments(overrides or []), out))
+    else:
+        print(report_table(scores, out, interval, baseline, assignments or [], decimal))
 
 
 @app.command(hidden=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,6 +68,12 @@ def digest(content: Any) -> str:
 def derive_seed(*purpose: object) -> int:
     """A 63-bit seed that depends on its purpose alone, never on what was drawn before."""
     return int.from_bytes(hashlib.blake2b(repr(purpose).encode(), digest_size=8).digest()) >> 1
+
+
+def import_from_working_folder() -> None:
+    """A user's own environment or agent may be a module beside their study."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
 
 
 def file_sha256(path: Path) -> str:

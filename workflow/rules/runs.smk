@@ -10,6 +10,8 @@ rule train:
         study.log("train-{pack}"),
     priority: lambda wildcards: study.effort(wildcards.pack)
     threads: lambda wildcards: study.plan.packs[wildcards.pack].threads or 1
+    resources:
+        gpu=lambda wildcards: int(study.plan.packs[wildcards.pack].device == "cuda"),
     params:
         job=JOB,
     conda:
@@ -32,3 +34,20 @@ rule evaluate:
         "../../envs/stitchrl.yaml"
     shell:
         "{params.job} evaluate {wildcards.pack} {wildcards.scoring} 2>&1 | tee {log}"
+
+
+rule estimate:
+    input:
+        lambda wildcards: [ancient(path) for path in study.estimate_inputs(wildcards.source)],
+    output:
+        study.estimate_record("{source}", "{scoring}"),
+    log:
+        study.log("estimate-{source}-{scoring}"),
+    resources:
+        gpu=lambda wildcards: int(study.plan.estimate_device(wildcards.source) == "cuda"),
+    params:
+        job=JOB,
+    conda:
+        "../../envs/stitchrl.yaml"
+    shell:
+        "{params.job} estimate {wildcards.source} 2>&1 | tee {log}"

@@ -1,6 +1,7 @@
 """The algorithms, one file each. Importing this package does not import torch."""
 
 from stitchrl.agents.settings import base, baselines, constrained, d3rlpy, pessimistic
+from stitchrl.errors import InputError, suggest
 
 OWN_AGENTS: dict[str, type[base.Settings]] = {
     "random": baselines.RandomSettings,
@@ -26,3 +27,14 @@ PREPARATIONS: dict[str, type[base.Settings]] = {
     "dynamics": base.DynamicsSettings,
 }
 PHASES = AGENTS | PREPARATIONS  # all that the engine can train
+
+
+def settings_class(agent: object) -> type[base.Settings]:
+    """For one of AGENTS, or for a user's own as `module:Class`."""
+    if isinstance(agent, str) and agent in AGENTS:
+        return AGENTS[agent]
+    if isinstance(agent, str) and ":" in agent:
+        from stitchrl.agents.imported import imported_settings
+
+        return imported_settings(agent)
+    raise InputError(f"unknown agent '{agent}'. {suggest(agent, AGENTS)}")

@@ -85,10 +85,12 @@ class Dataset:
         follows = np.concatenate([[False], self.next_rows[:-1] == rows[1:]])
         return rows - np.maximum.accumulate(np.where(follows, 0, rows))
 
+    def episode_starts(self) -> np.ndarray:
+        return np.concatenate([[0], self.episode_ends[:-1]])
+
     def returns(self) -> np.ndarray:
         """The sum of the logged rewards of each finished episode."""
-        starts = np.concatenate([[0], self.episode_ends[:-1]])
-        return np.add.reduceat(self.rewards, starts, dtype=np.float64)[self.finished]
+        return np.add.reduceat(self.rewards, self.episode_starts(), dtype=np.float64)[self.finished]
 
     def return_range(self) -> float:
         """From the worst finished episode to the best."""
@@ -97,7 +99,7 @@ class Dataset:
 
     def first_observations(self, most: int | None = None) -> np.ndarray:
         """Those of the episodes, or of evenly spaced ones, as a network takes them."""
-        rows = np.concatenate([[0], self.episode_ends[:-1]])
+        rows = self.episode_starts()
         first, space = (
             self.observations[rows[:: -(-len(rows) // (most or len(rows)))]],
             self.observation_space,

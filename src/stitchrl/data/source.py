@@ -27,6 +27,7 @@ class Source:
     fingerprint: str | None = None  # of a local file, or of the collecting policy's
     recipe: Recipe | None = None
     env: Env | None = None  # to collect in
+    holdout: float | None = None  # the share of the episodes that training does not see
 
     @cached_property
     def id(self) -> str:

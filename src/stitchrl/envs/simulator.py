@@ -1,10 +1,8 @@
 """Environments that speak the datasets' language: the same spaces, order and frame stacks."""
 
 import importlib
-import sys
 import warnings
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,7 +11,7 @@ from gymnasium import spaces
 
 from stitchrl.envs.spec import Env
 from stitchrl.errors import InputError, about, needs_extra, suggest
-from stitchrl.files import derive_seed
+from stitchrl.files import derive_seed, import_from_working_folder
 from stitchrl.spaces import (
     ActionSpace,
     ObservationSpace,
@@ -44,8 +42,8 @@ def collection_seed(seed: int, episode: int) -> int:
 
 
 def make(env: Env) -> gymnasium.Env:
-    if ":" in env.id and str(Path.cwd()) not in sys.path:  # a user's module, beside their study
-        sys.path.append(str(Path.cwd()))
+    if ":" in env.id:
+        import_from_working_folder()
     for start, module, extra in EXTRAS:
         if env.id.startswith(start):
             with about(env.id), needs_extra(extra):

@@ -53,8 +53,8 @@ class Candidates(PolicyNetwork):
         repeated = observations.repeat_interleave(count, dim=1)
         actions = self.candidates(repeated, self.latents.repeat(1, rows, 1), self.net)
         values = self.judge(joined(repeated, actions)).unflatten(1, (rows, count))
-        chosen = values.argmax(2, keepdim=True)
-        return actions.unflatten(1, (rows, count)).take_along_dim(chosen, 2).squeeze(2)
+        chosen = values.argmax(2, keepdim=True).expand(-1, -1, 1, actions.shape[2])
+        return actions.unflatten(1, (rows, count)).gather(2, chosen).squeeze(2)
 
 
 class Screened(PolicyNetwork):

@@ -77,13 +77,23 @@ class Wrapped(PolicyNetwork):
         with seeded(0, observations.device):
             return unless_diverged(impl.predict_best_action, observations, otherwise=unknown)
 
+    def why_not_exportable(self) -> str | None:
+        algorithm = self.architecture.details["algorithm"]
+        return f"d3rlpy's {algorithm} draws random actions" if algorithm in SAMPLING else None
+
     def best(self, observations: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # for export, where the batch's size is open
+            actions = self.impls[0].predict_best_action(observations[0]).unsqueeze(0)
+        else:
+            actions = self._best_of_each(observations)
+        return actions.clamp(-1, 1) if actions.is_floating_point() else actions
+
+    def _best_of_each(self, observations: Tensor) -> Tensor:
         # Alone, an observation meets the same random numbers wherever it stands in the batch.
         rows = 1 if self.architecture.details["algorithm"] in SAMPLING else observations.shape[1]
-        actions = torch.stack(
+        return torch.stack(
             [
                 torch.cat([self._best_of(impl, part) for part in own.split(rows)])
                 for impl, own in zip(self.impls, observations, strict=True)
             ]
         )
-        return actions.clamp(-1, 1) if actions.is_floating_point() else actions

@@ -23,7 +23,7 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-    if weight.shape[1] < NARROW:
+    if weight.shape[1] < NARROW and not torch.compiler.is_compiling():
         y = _product(x, weight.mT).add_(bias)
     else:
         y = torch.baddbmm(bias, x, weight.mT)

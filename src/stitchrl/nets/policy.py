@@ -106,6 +106,9 @@ class PolicyNetwork(nn.Module):
                 state[name] = torch.cat(parts, axis + 1).flatten(axis, axis + 1)
         return state
 
+    def why_not_exportable(self) -> str | None:
+        return "it acts at random, with no network" if self.head == "uniform" else None
+
     def best(self, observations: Tensor) -> Tensor:
         """The deterministic action."""
         if self.head == "argmax":

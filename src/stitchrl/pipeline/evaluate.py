@@ -1,6 +1,7 @@
 """The evaluation job: every snapshot of a pack's members, played in the task's environment."""
 
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from stitchrl.agents.settings.value import RewardSettings
 from stitchrl.evaluate.rollout import Arena
 from stitchrl.files import write_json
 from stitchrl.pipeline.store import FORMAT, Store
+from stitchrl.pipeline.watch import publish_scores
 from stitchrl.policy import load_policy
 from stitchrl.progress import progress
 from stitchrl.study.plan import Plan
@@ -41,7 +43,7 @@ def evaluate_pack(plan: Plan, store: Store, pack_id: str, scoring: str) -> None:
                 returns[policy, episode] = rewards.sum()
                 if isinstance(settings, RewardSettings):
                     values[policy, episode] = _true_value(rewards, settings, clipped)
-            record = {
+            record: dict[str, Any] = {
                 "format": FORMAT,
                 "env": to_json(env),
                 "evaluation": to_json(run.evaluation),
@@ -51,4 +53,5 @@ def evaluate_pack(plan: Plan, store: Store, pack_id: str, scoring: str) -> None:
             if isinstance(settings, RewardSettings):
                 record["values"] = dict(zip(steps, values.mean(1).tolist(), strict=True))
             write_json(store.scores(phase, scoring), record)
+            publish_scores(plan, store, phase, "return", record["returns"])
             report(done)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from stitchrl.errors import InputError, about
-from stitchrl.files import read_json, write_bytes, write_json
+from stitchrl.files import digest, read_json, write_bytes, write_json
 from stitchrl.pipeline.store import FORMAT, Store
 from stitchrl.study.plan import Plan
 from stitchrl.validation import validate
@@ -20,7 +21,7 @@ class Jobs:
         self.fault_file = store.work / "fault.txt"
 
     @classmethod
-    def from_file(cls, plan_file: Path, root: Path) -> "Jobs":
+    def from_file(cls, plan_file: Path, root: Path) -> Self:
         return cls(Store(root), validate(Plan, read_json(plan_file)))
 
     def run(self, rule: str, names: Sequence[str]) -> None:
@@ -40,6 +41,12 @@ class Jobs:
 
     def evaluate_record(self, pack: str, scoring: str) -> Path:
         return self.store.root / "jobs" / f"evaluate-{pack}-{scoring}.json"
+
+    def estimate_record(self, source: str, key: str) -> Path:
+        return self.store.root / "jobs" / f"estimate-{source}-{key}.json"
+
+    def estimate_key(self, source: str) -> str:
+        return digest([self.plan.estimates[source], self.plan.estimated_phases(source)])
 
     def scores_record(self) -> Path:
         """Named after the whole plan, so that any change to the study gathers scores again."""
@@ -77,6 +84,15 @@ class Jobs:
         self.prune(pack)
         write_json(self.evaluate_record(pack, scoring), {"format": FORMAT, "phases": phases})
 
+    def estimate(self, source: str) -> None:
+        phases = self.plan.estimated_phases(source)
+        if not self.store.has_scores(phases, self.plan.estimates[source]):
+            from stitchrl.pipeline.estimate import estimate_source
+
+            estimate_source(self.plan, self.store, source)
+        record = self.estimate_record(source, self.estimate_key(source))
+        write_json(record, {"format": FORMAT, "phases": phases})
+
     def prune(self, pack: str) -> None:
         phases = self.plan.packs[pack].phases
         scorings = [scoring for own, scoring in self.plan.scorings if own == pack]
@@ -86,17 +102,19 @@ class Jobs:
                 self.store.prune(phase, self.plan.keep_snapshots)
 
     def scores(self) -> None:
-        from stitchrl.pipeline.gather import write_provenance, write_scores
+        from stitchrl.pipeline.gather import gather
 
         for earlier in self.folder.glob(".plan-*"):
             earlier.unlink()
         for pack in self.plan.packs if self.plan.keep_snapshots else ():
             self.prune(pack)  # those that were scored before the study asked for it
-        write_provenance(self.plan, self.store, self.folder / "study.json")
-        write_scores(self.plan, self.store, self.folder / "scores.csv")
+        gather(self.plan, self.store, self.folder)
         write_json(self.scores_record(), {"format": FORMAT})
 
     def report(self) -> None:
-        from stitchrl.report.build import report_study
+        from stitchrl.pipeline.video import filming
 
-        print(f"The report: {report_study(self.folder)}")
+        with filming(self.plan, self.folder) as videos:
+            from stitchrl.report.build import report_study
+
+            print(f"The report: {report_study(self.folder, videos)}")

@@ -1,6 +1,8 @@
 """Datasets into the store, and the checks that a study's data, environments and agents fit."""
 
+import importlib
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -8,8 +10,9 @@ from stitchrl.agents import OWN_AGENTS
 from stitchrl.data.dataset import RECORD, Dataset
 from stitchrl.data.load import read_source
 from stitchrl.data.source import Source, fingerprint
+from stitchrl.data.split import HELD_OUT, split
 from stitchrl.data.summary import summarise
-from stitchrl.errors import InputError, MissingExtraError, about
+from stitchrl.errors import InputError, MissingExtraError, about, needs_extra
 from stitchrl.evaluate.settings import check_evaluation
 from stitchrl.files import read_json
 from stitchrl.pipeline.store import Store
@@ -95,11 +98,14 @@ def check_plan(plan: Plan, store: Store, study_file: Path, dry: bool) -> None:
         for run in plan.runs
         if (scoring := plan.scoring_of(run)) and not store.has_scores([run.id], scoring)
     }
+    if plan.wandb:
+        with about(f"{study_file}: wandb"), needs_extra("wandb"):
+            importlib.import_module("wandb")
     lacking = []
     for name in (name for name in plan.tasks if name in untrained | unscored):
         try:
             with about(f"{study_file}: tasks.{name}"):
-                check_task(plan, name, _at_hand(plan.tasks[name].source, store))
+                check_task(plan, name, at_hand(plan.tasks[name].source, store))
         except MissingExtraError as error:
             lacking.append(error)
             if not dry or len(lacking) == len(plan.tasks):
@@ -113,7 +119,7 @@ def check_plan(plan: Plan, store: Store, study_file: Path, dry: bool) -> None:
             check_device("cuda")
 
 
-def _at_hand(source: Source | None, store: Store) -> Dataset | None:
+def at_hand(source: Source | None, store: Store) -> Dataset | None:
     if source and (store.data(source.id) / RECORD).exists():
         return Dataset.open(store.data(source.id))
     if source and source.kind == "file" and _is_small(Path(source.location)):
@@ -159,8 +165,15 @@ def prepare(plan: Plan, store: Store, source_id: str) -> None:
                     check_task(plan, name, dataset)
                     for warning in summarise(dataset, task.env)["warnings"]:
                         say(f"{name}: {warning}")
-        if not stored:
-            dataset.save(folder, copy=_copy_fingerprint(source))
+        if stored:
+            return
+        facts: dict[str, Any] = {"copy": _copy_fingerprint(source)}
+        if source.holdout:
+            facts["summary"] = summarise(dataset)
+            with about(source):
+                dataset, held_out = split(dataset, source.holdout)
+            held_out.save(folder / HELD_OUT)
+        dataset.save(folder, **facts)
 
 
 def check_data_unchanged(store: Store, phase: str, content_hash: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from stitchrl.agents import AGENTS
+from stitchrl.agents import settings_class
 from stitchrl.data.dataset import Dataset
 from stitchrl.data.load import load_dataset, open_source
 from stitchrl.data.options import DataOptions
@@ -62,9 +62,7 @@ def _task(data: Any, env: str | None, options: dict[str, Any]) -> tuple[str, Tas
 def _plan(
     data: Any, agent: str, seeds: Sequence[Any], env: str | None, settings: dict[str, Any]
 ) -> Plan:
-    if agent not in AGENTS:
-        raise InputError(f"unknown agent '{agent}'. {suggest(agent, AGENTS)}")
-    known = [*names_of(AGENTS[agent]), *TASK_KEYS, "evaluate", "episodes"]
+    known = [*names_of(settings_class(agent)), *TASK_KEYS, "evaluate", "episodes"]
     for key in settings:
         if key not in known:
             raise InputError(f"{agent} has no setting '{key}'. {suggest(key, known)}")

@@ -4,23 +4,32 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal
+
+from stitchrl.data.dataset import Dataset
 from stitchrl.data.load import open_source
 from stitchrl.data.summary import describe, summarise
 from stitchrl.errors import InputError, about
 from stitchrl.pipeline.prepare import check_plan
 from stitchrl.pipeline.store import RESULTS, Store
 from stitchrl.study.expand import read_study, resolve_task
+from stitchrl.study.plan import Plan, Task
 from stitchrl.study.schema import TaskEntry
 from stitchrl.validation import validate
 
 
-def list_runs(study_file: Path, overrides: dict[str, Any]) -> list[dict[str, Any]]:
+def open_plan(study_file: Path, overrides: dict[str, Any]) -> tuple[Plan, Store]:
     plan, store = read_study(study_file, overrides), Store(RESULTS)
     check_plan(plan, store, study_file, dry=True)
+    return plan, store
+
+
+def list_runs(plan: Plan, store: Store) -> list[dict[str, Any]]:
     return [
         {"method": run.method, "task": run.task, "seed": run.seed, "steps": run.steps}
         | {"id": run.id, "done": store.has(run.id)}
         | {"failed": store.has(run.id) and store.record(run.id)["failure"] is not None}
+        | {"running": any(store.in_training(p) for p in run.phases if not store.has(p))}
         for run in plan.runs
     ]
 
@@ -33,9 +42,9 @@ def _columns(rows: list[list[str]]) -> str:
 
 def describe_runs(runs: list[dict[str, Any]]) -> str:
     def state(run: dict[str, Any]) -> str:
-        return "failed" if run["failed"] else "done" if run["done"] else "to do"
+        return next((each for each in ("failed", "done", "running") if run[each]), "to do")
 
-    states = ("done", "failed", "to do")
+    states = ("done", "running", "failed", "to do")
     rows = [["method", "task", "steps", *(f"seeds {each}" for each in states)]]
     for (method, task), group in groupby(runs, lambda run: (run["method"], run["task"])):
         own = list(group)
@@ -47,10 +56,37 @@ def describe_runs(runs: list[dict[str, Any]]) -> str:
     return f"{_columns(rows)}\n\n{len(runs)} runs: {counts}"
 
 
-def inspect_dataset(data: str, env: str | None, options: dict[str, Any]) -> dict[str, Any]:
+def _duration(seconds: float) -> str:
+    units = ((172_800, 86_400, "days"), (5400, 3600, "h"), (90, 60, "min"), (0, 1, "s"))
+    return next(
+        f"{float(f'{seconds / size:.2g}'):,g} {unit}" for at, size, unit in units if seconds >= at
+    )
+
+
+def describe_forecast(forecast: dict[str, Any]) -> str:
+    parts = [f"{work} {_duration(own)}" for work, own in forecast["seconds"].items() if own]
+    lines = [
+        f"Left to do, as measured here ({forecast['device']}): about "
+        f"{_duration(sum(forecast['seconds'].values()))} one job at a time ({', '.join(parts)}), "
+        f"and {decimal(forecast['disk_bytes'])} of disk.",
+        f"More cores, GPUs or nodes share that time, down to the longest job's "
+        f"{_duration(forecast['longest_job_seconds'])}.",
+    ] * bool(parts)
+    if unknown := forecast["unknown_tasks"]:
+        lines.append(
+            f"Not counted, since their data or simulator is not here: {', '.join(unknown)}."
+        )
+    return "\n".join(lines)
+
+
+def open_task(data: str, env: str | None, options: dict[str, Any]) -> tuple[Task, Dataset]:
     task = resolve_task(data, validate(TaskEntry, {"data": data, "env": env} | options))
     assert task.source
-    dataset = open_source(task.source)
+    return task, open_source(task.source)
+
+
+def inspect_dataset(data: str, env: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    task, dataset = open_task(data, env, options)
     try:
         with about(task.source):
             return summarise(dataset, task.env)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from stitchrl.files import check_format, read_json, snapshot_path
 
 FORMAT = 1  # of every record here
@@ -34,14 +36,17 @@ class Store:
         steps = self.record(phase)["snapshots"]
         return [step for step in steps if self.snapshot(phase, step).exists()]
 
-    def prune(self, phase: str, keep: int) -> None:
-        """Delete all but `keep` evenly spaced snapshots, of which one is the last."""
+    def spaced_snapshots(self, phase: str, count: int) -> list[int]:
+        """The steps of up to `count` evenly spaced ones, of which one is the last."""
         steps = self.snapshots(phase)
-        if len(steps) > keep:
-            wanted = (steps[-1] * index / keep for index in range(1, keep + 1))
-            kept = {min(steps, key=lambda step: abs(step - at)) for at in wanted}
-            for step in set(steps) - kept:
-                self.snapshot(phase, step).unlink(missing_ok=True)
+        if len(steps) <= count:
+            return steps
+        wanted = (steps[-1] * index / count for index in range(1, count + 1))
+        return sorted({min(steps, key=lambda step: abs(step - at)) for at in wanted})
+
+    def prune(self, phase: str, keep: int) -> None:
+        for step in set(self.snapshots(phase)) - set(self.spaced_snapshots(phase, keep)):
+            self.snapshot(phase, step).unlink(missing_ok=True)
 
     def scores(self, phase: str, scoring: str) -> Path:
         return self.phase(phase) / "scores" / f"{scoring}.json"
@@ -49,6 +54,16 @@ class Store:
     def lock(self, name: str) -> Path:
         (self.work / "locks").mkdir(parents=True, exist_ok=True)
         return self.work / "locks" / name
+
+    def in_training(self, phase: str) -> bool:
+        """A job holds a phase's lock while it trains it, and a killed one holds none."""
+        if not (path := self.work / "locks" / phase).exists():
+            return False
+        try:
+            with FileLock(path, blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def has(self, phase: str) -> bool:
         """A phase's folder arrives whole, by a rename. It may record a failure."""

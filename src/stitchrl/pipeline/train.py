@@ -17,9 +17,11 @@ from stitchrl.agents import PREPARATIONS
 from stitchrl.agents.base import Agent
 from stitchrl.agents.members import Members
 from stitchrl.data.dataset import Dataset
+from stitchrl.errors import InputError
 from stitchrl.files import digest, read_json, write_bytes, write_json
 from stitchrl.pipeline.prepare import check_data_unchanged
 from stitchrl.pipeline.store import FORMAT, Store
+from stitchrl.pipeline.watch import watched
 from stitchrl.progress import progress, say
 from stitchrl.study.plan import Pack, Phase, Plan
 from stitchrl.training import cpu, tensors
@@ -70,7 +72,7 @@ def _explain_fresh_start(store: Store, plan: Plan, pack: Pack, now: dict[str, An
             )
 
 
-def _build_loop(
+def build_loop(
     phases: list[Phase], dataset: Dataset | None, folder: Path, device: torch.device
 ) -> Loop:
     settings, seeds = [phase.typed_settings() for phase in phases], [p.seed for p in phases]
@@ -173,20 +175,25 @@ def _finish(loop: Loop, store: Store, phases: list[Phase], title: str, **facts: 
             say(f"{title}, seed {phase.seed}: failed at step {log.failed_at}: {log.failure}.")
 
 
+def threads_for(pack: Pack, phase: Phase, dataset: Dataset | None) -> int:
+    wide = max(phase.settings["hidden"]) >= WIDE or (dataset and dataset.observation_space.pixels)
+    available = torch.get_num_threads()  # under Snakemake, the job's share of --cores
+    return min(available, pack.threads or (available if wide else 1))
+
+
 def _train_group(
     plan: Plan, store: Store, pack: Pack, phases: list[Phase], dataset: Dataset | None
 ) -> None:
+    if phases[0].typed_settings().version != phases[0].version:
+        raise InputError(
+            f"the code of {phases[0].agent} changed while the study ran. Start it again."
+        )
     identities = {phase.id: to_json(phase) for phase in phases}
     data_hash = dataset.content_hash if dataset else None
     layout = [BUFFER_FORMAT] if phases[0].settings.get("online") else []
     folder = store.work / "checkpoints" / digest([list(identities), data_hash, *layout])
-    wide = max(phases[0].settings["hidden"]) >= WIDE or (
-        dataset and dataset.observation_space.pixels
-    )
-    available = torch.get_num_threads()  # under Snakemake, the job's share of --cores
-    threads = min(available, pack.threads or (available if wide else 1))
-    with claim_device(pack.device) as device, cpu.threads(threads):
-        loop = _build_loop(phases, dataset, folder, device)
+    with claim_device(pack.device) as device, cpu.threads(threads_for(pack, phases[0], dataset)):
+        loop = build_loop(phases, dataset, folder, device)
         if loop.resume():
             say(f"{pack}: resuming from step {loop.learner.step:,}.")
         else:
@@ -195,8 +202,18 @@ def _train_group(
             if parents := [phase.parent for phase in phases if phase.parent]:
                 _inherit(loop, store, parents)
         title = f"{pack}, {len(phases)} run{'s' * (len(phases) > 1)}"
-        with progress(title, loop.learner.settings.steps, "steps", loop.learner.step) as report:
-            loop.run(report)
+        with (
+            progress(title, loop.learner.settings.steps, "steps", loop.learner.step) as report,
+            ExitStack() as stack,
+        ):
+            watchers = [stack.enter_context(watched(plan, store, phase.id)) for phase in phases]
+
+            def on_progress(step: int) -> None:
+                for catch_up, log in zip(watchers, loop.logs, strict=True):
+                    catch_up(log.rows)
+                report(step)
+
+            loop.run(on_progress)
         facts = {
             "data_name": str(plan.tasks[pack.task].source) if dataset else None,
             "data_hash": data_hash,

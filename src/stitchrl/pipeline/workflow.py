@@ -21,6 +21,7 @@ from stitchrl.study.expand import read_study
 from stitchrl.validation import to_json
 
 SNAKEMAKE = Path(".snakemake")
+PLAN = "STITCHRL_PLAN"  # a cluster's jobs inherit the environment
 
 
 def _refuse(message: object) -> NoReturn:
@@ -70,20 +71,21 @@ class Workflow(Jobs):
         parents = map(self.train_record, self.plan.parent_packs(pack))
         return [*map(self.dataset, self.plan.sources), *parents]
 
+    def estimate_inputs(self, source: str) -> list[Path]:
+        packs = {self.plan.pack_of[phase] for phase in self.plan.estimated_phases(source)}
+        return [self.dataset(source), *map(self.train_record, sorted(packs))]
+
     def effort(self, pack: str) -> int:
         """A rough order of size. Long jobs start first, so that no core idles at the end."""
         phases = self.plan.packs[pack].phases
-        own = self.plan.phases[phases[0]].settings
-        passes = own.get("critics", 1) * (1 + own.get("action_samples", 0))
-        return (
-            len(phases) * own["steps"] * own["batch_size"] * sum(own["hidden"]) * passes
-        ).bit_length()
+        return (len(phases) * self.plan.phases[phases[0]].effort()).bit_length()
 
     def scores_inputs(self) -> list[Path]:
         return [
             *map(self.dataset, self.plan.sources),
             *map(self.train_record, self.plan.packs),
             *(self.evaluate_record(*job) for job in self.plan.scorings),
+            *(self.estimate_record(each, self.estimate_key(each)) for each in self.plan.estimates),
         ]
 
     def drop_false_records(self) -> None:
@@ -94,6 +96,9 @@ class Workflow(Jobs):
         for pack, scoring in self.plan.scorings:
             if not self.store.has_scores(self.plan.packs[pack].phases, scoring):
                 self.evaluate_record(pack, scoring).unlink(missing_ok=True)
+        for source, scoring in self.plan.estimates.items():
+            if not self.store.has_scores(self.plan.estimated_phases(source), scoring):
+                self.estimate_record(source, self.estimate_key(source)).unlink(missing_ok=True)
         if not all(path.exists() for path in self.scores_inputs()):
             self.scores_record().unlink(missing_ok=True)
 
@@ -104,15 +109,14 @@ class Workflow(Jobs):
 
     def take_over_folder(self) -> None:
         """Refuse to start beside a live run. The system frees this lock when its holder dies."""
-        SNAKEMAKE.mkdir(exist_ok=True)
-        holder = SNAKEMAKE / "stitchrl.holder"
-        self._lock = FileLock(SNAKEMAKE / "stitchrl.lock", thread_local=False)
+        holder = self.store.work / "holder"
+        self._lock = FileLock(self.store.lock("snakemake"), thread_local=False)
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
             raise InputError(
-                f"{Path.cwd()}: a study is already running here ({holder.read_text()}). "
-                "Wait for it, or stop it."
+                f"{self.store.root.resolve()}: a study is already running here "
+                f"({holder.read_text()}). Wait for it, or stop it."
             ) from None
         self.fault_file.unlink(missing_ok=True)
         holder.write_text(f"'{self.plan.name}', process {os.getpid()} on {socket.gethostname()}")
@@ -120,13 +124,15 @@ class Workflow(Jobs):
         # output is written by a rename, so one that exists is whole.
         for leftovers in ("locks", "incomplete"):
             shutil.rmtree(SNAKEMAKE / leftovers, ignore_errors=True)
-            (SNAKEMAKE / leftovers).mkdir()
+            (SNAKEMAKE / leftovers).mkdir(parents=True)
 
 
 def open_workflow(
     study_files: Sequence[str | Path], overrides: Mapping[str, Any], main: bool, dry: bool
 ) -> Workflow:
     """`main` is false where a cluster job reads the Snakefile again."""
+    if not main and PLAN in os.environ:  # the study or its data may have been edited since
+        return Workflow.from_file(Path(os.environ[PLAN]), RESULTS)
     try:
         # `--config study=FILE` spares the file Snakemake's own parser, whose errors are less clear.
         overrides = dict(overrides)
@@ -142,6 +148,7 @@ def open_workflow(
             workflow.drop_false_records()
             if not dry:
                 write_json(workflow.plan_file, to_json(workflow.plan))
+                os.environ[PLAN] = str(workflow.plan_file)
         return workflow
-    except InputError as error:
+    except (InputError, OSError) as error:
         _refuse(error)

@@ -65,16 +65,28 @@ class Analysis:
 
     @property
     def score_name(self) -> str:
-        return "Normalised score" if self.normalised_tasks else "Return"
+        return "Normalised score" if self.normalised_tasks else self.return_name
+
+    @cached_property
+    def return_name(self) -> str:
+        kinds = set(self.scores["kind"])
+        if "estimate" not in kinds:
+            return "Return"
+        return "Return or estimate" if "rollout" in kinds else "Estimated value"
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """Each run's last step, the step that its siblings reached, and whether it got there."""
-        flagged = self.scores.assign(failed=self.scores["status"] == "failed")
-        runs = flagged.groupby(RUN, sort=False).agg(last=("step", "max"), failed=("failed", "any"))
-        reached = runs["last"].mask(runs["failed"])
+        flags = {name: self.scores["status"] == name for name in ("failed", "unfinished")}
+        runs = (
+            self.scores.assign(**flags)
+            .groupby(RUN, sort=False)
+            .agg(last=("step", "max"), **{name: (name, "any") for name in flags})
+        )
+        broken = runs["failed"] | runs["unfinished"]
+        reached = runs["last"].mask(broken)
         runs["final"] = reached.groupby(CELL, sort=False).transform("max")
-        runs["whole"] = ~runs["failed"] & (runs["last"] == runs["final"])
+        runs["whole"] = ~broken & (runs["last"] == runs["final"])
         return runs.reset_index()
 
     @cached_property
@@ -170,7 +182,11 @@ class Analysis:
                 + " Aggregates are ruled by the task with the largest returns."
                 * (len(unscaled) > 1)
             )
-        for run in self.runs[~self.runs["whole"]].itertuples():
+        for method, own in self.runs[self.runs["unfinished"]].groupby("method", sort=False):
+            seeds = own.groupby("task", sort=False)["seed"].agg(", ".join)
+            where = "; ".join(f"{task} (seeds {text})" for task, text in seeds.items())
+            notes.append(f"{method} is not finished on {where}.")
+        for run in self.runs[~self.runs["whole"] & ~self.runs["unfinished"]].itertuples():
             what = "failed at" if run.failed else "stops early, at"
             notes.append(
                 f"{run.method} on {run.task}, seed {run.seed}, {what} step {run.last:,}. "

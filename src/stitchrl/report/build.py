@@ -11,9 +11,12 @@ from stitchrl.data import catalog
 from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.errors import InputError, suggest
 from stitchrl.files import write_bytes, write_json
-from stitchrl.pipeline.store import FORMAT, read_record
+from stitchrl.pipeline.choice import best_file
+from stitchrl.pipeline.gather import gather
+from stitchrl.pipeline.store import FORMAT, RESULTS, Store, read_record
+from stitchrl.pipeline.video import Videos
 from stitchrl.progress import say
-from stitchrl.report import formats, tables
+from stitchrl.report import formats, ranking, tables
 from stitchrl.report.analysis import Analysis
 from stitchrl.report.cells import on_other_data, published_cells
 from stitchrl.report.declared import beside_published, declared_table
@@ -22,9 +25,10 @@ from stitchrl.report.figures import draw_figures
 from stitchrl.report.finetuning import fine_tuning_table
 from stitchrl.report.notes import study_notes, trial_stamp
 from stitchrl.report.page import Study, render_page
-from stitchrl.report.painter import Context, Drawn
+from stitchrl.report.painter import Context, Drawn, Painter
 from stitchrl.report.scores import read_scores
 from stitchrl.report.tables import Table
+from stitchrl.study.expand import read_study
 from stitchrl.study.layout import Layout
 from stitchrl.study.schema import Interval, Reference
 from stitchrl.validation import validate
@@ -63,6 +67,7 @@ def _write(
     page: str,
     scores_file: Path,
     out: Path,
+    videos: Mapping[str, bytes] = {},
 ) -> Path:
     files = {
         "summary.csv": formats.to_csv(tables.summary_frame(analysis)).encode(),
@@ -77,6 +82,7 @@ def _write(
             f"figures/{figure.name}.png": figure.png,
             f"figures/{figure.name}.pdf": figure.pdf,
         }
+    files |= {best_file(task, "gif"): gif for task, gif in videos.items()}
     files["metrics.json"] = json.dumps(_metrics(analysis), indent=1).encode() + b"\n"
     files["report.html"] = page.encode()
 
@@ -95,12 +101,17 @@ def _write(
     return out / "report.html"
 
 
+def _ranked(study: Study) -> ranking.Tasks:
+    return {name: task for name, task in study["tasks"].items() if "ranking" in task}
+
+
 def _context(study: Study, layout: Layout, summaries: Mapping[str, Any]) -> Context:
     data_returns = {
         name: own["return_mean"]
         for name, own in summaries.items()
         if own["return_mean"] is not None and not own["rewards_clipped"]
-    }
+        if study["tasks"][name]["env"]
+    } | {name: own["logged"]["value"] for name, own in _ranked(study).items()}
     switches = {
         (method, task): own["online"]["after"]
         for method, by_task in study["settings"].items()
@@ -130,6 +141,8 @@ def _study_tables(
             found.append(declared_table(name, declared, analysis.moments))
     if (fine_tuning := fine_tuning_table(analysis, context.switches)).rows:
         found.append(fine_tuning)
+    if ranked := _ranked(study):
+        found.append(ranking.ranking_table(ranked, study["estimation"]["discount"]))
     if layout.published and analysis.methods:
         stands_for = {name: own["stands_for"] or name for name, own in study["tasks"].items()}
         found.append(beside_published(analysis.moments, layout, stands_for))
@@ -145,7 +158,7 @@ def _published_tables(layout: Layout) -> list[Table]:
     return [_stamped(declared_table(*each, moments), stamp) for each in layout.tables.items()]
 
 
-def report_study(folder: Path) -> Path:
+def report_study(folder: Path, videos: Videos = dict) -> Path:
     study = read_record(folder / "study.json")
     layouts = [validate(Layout, layout) for layout in study["layouts"]]
     references = {
@@ -157,15 +170,21 @@ def report_study(folder: Path) -> Path:
     anchors = layouts[0].anchors if layouts else None
     analysis = Analysis(scores, references, study["interval"], study["baseline"], anchors)
     figures: list[Drawn] = []
-    if study["runs"]:
+    gifs: dict[str, bytes] = {}
+    if study["tasks"]:
         summaries = {name: own["summary"] for name, own in study["tasks"].items() if own["data"]}
         context = _context(study, layouts[0], summaries)
         found = _study_tables(analysis, study, layouts[0], summaries, context)
         if analysis.methods:
             figures = draw_figures(analysis, context, layouts[0].figures)
-        notes = study_notes(study, analysis.notes())
+        if ranked := _ranked(study):
+            painter = Painter(analysis, context, analysis.methods)
+            figures.append(ranking.ranking_figure(painter, ranked))
+        notes, films = study_notes(study, analysis.notes()), videos()
+        gifs = {task: gif for task, gif in films.items() if isinstance(gif, bytes)}
+        overview, references = _overview(analysis), analysis.references
         page = render_page(
-            study["name"], _overview(analysis), notes, found, figures, analysis.references, study
+            study["name"], overview, notes, found, figures, references, study, videos=films
         )
     elif study.get("demonstrations"):
         found, figures = exhibits(validate(Demonstrations, study["demonstrations"]))
@@ -178,7 +197,18 @@ def report_study(folder: Path) -> Path:
             "computed from those. Curves and intervals would need each seed's scores."
         )
         page = render_page(study["name"], f"Published in {sources}", [note], found, [], {}, None)
-    return _write(analysis, found, figures, page, folder / "scores.csv", folder)
+    return _write(analysis, found, figures, page, folder / "scores.csv", folder, gifs)
+
+
+def report_so_far(study_file: Path, overrides: Mapping[str, Any], out: Path) -> Path:
+    """From the runs that the store has now, with the others marked as missing."""
+    plan = read_study(study_file, overrides)
+    if any(out.glob(".plan-*")):
+        raise InputError(f"{out}: it holds the report of a finished study. Give another --out.")
+    if (out / "scores.csv").exists() and not (out / "study.json").exists():
+        raise InputError(f"{out}: its scores.csv would be overwritten. Give another --out.")
+    gather(plan, Store(RESULTS), out)
+    return report_study(out)
 
 
 def _references(tasks: Sequence[str], assignments: Sequence[str]) -> dict[str, Reference]:

@@ -105,7 +105,9 @@ def sweep(painter: Painter, points: Sequence[SweepPoint], setting: str) -> Drawn
     cells = analysis.moments["final"]
     normalised = len(cells.references) == len(analysis.tasks)
     numbers = (cells.normalised if normalised else cells.rows).set_index(["task", "method"])
-    figure, panels = painter.panels(handles, "Normalised score" if normalised else "Return")
+    figure, panels = painter.panels(
+        handles, "Normalised score" if normalised else analysis.return_name
+    )
     for task, axes in panels.items():
         for name, methods in series.items():
             places = [place for place, text in enumerate(ticks) if text in methods]

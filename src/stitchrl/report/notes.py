@@ -4,11 +4,14 @@ from stitchrl.report.page import Study
 
 
 def trial_stamp(study: Study) -> str:
-    """Empty unless the study was shortened or its data swapped."""
+    """Empty unless the study is unfinished, was shortened or had its data swapped."""
     parts = [f"shortened to {100 * study['shorten']:g}% of the steps"] if study["shorten"] else []
     if study["local"]:
         parts.append("on local stand-ins for the data")
-    return f"A trial: {', '.join(parts)}." if parts else ""
+    stamps = [f"A trial: {', '.join(parts)}."] if parts else []
+    if left := study.get("unfinished"):
+        stamps.append(f"Unfinished: {left:,} of {left + len(study['runs']):,} runs are missing.")
+    return " ".join(stamps)
 
 
 def study_notes(study: Study, score_notes: list[str]) -> list[str]:
@@ -27,8 +30,8 @@ def study_notes(study: Study, score_notes: list[str]) -> list[str]:
             "curves have fewer points."
         )
     for name, task in study["tasks"].items():
-        if not task["env"]:
-            notes.append(f"{name} has no environment, so its policies are trained but not scored.")
+        if not (task["env"] or task.get("holdout")):
+            notes.append(f"{name} has no environment and holds nothing out, so it is not scored.")
         if task["usual_env"]:
             notes.append(f"{name} is scored in {task['env']}, in place of {task['usual_env']}.")
         if task["data"] and (physics := task["summary"]["physics"]) and not physics["matches"]:

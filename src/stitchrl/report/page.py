@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -12,7 +13,9 @@ import jinja2
 from stitchrl import __version__
 from stitchrl.data.summary import describe
 from stitchrl.files import without_unset
+from stitchrl.pipeline.choice import best_file
 from stitchrl.report.painter import Drawn
+from stitchrl.report.ranking import advice, named
 from stitchrl.report.tables import Table
 
 Study = dict[str, Any]  # a study's study.json
@@ -52,6 +55,7 @@ def render_page(
     references: dict[str, Any],
     study: Study | None,
     in_order: bool = False,
+    videos: Mapping[str, bytes | str] = {},
 ) -> str:
     """`in_order` shows figures and tables that have no place among the usual sections."""
     templates = jinja2.Environment(
@@ -72,6 +76,11 @@ def render_page(
         in_order=in_order,
         settings=_settings(study) if study else [],
         describe=describe,
+        advice=advice,
+        named=named,
+        best_file=best_file,
+        gifs={t: base64.b64encode(v).decode() for t, v in videos.items() if isinstance(v, bytes)},
+        videos=videos,
         tools={"stitchrl": __version__}
         | {name: version(name) for name in ("scipy", "pandas", "seaborn")},
     )

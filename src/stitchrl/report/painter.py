@@ -111,9 +111,11 @@ class Painter:
     def lines(self, methods: Any) -> dict[str, Line2D]:
         return {self.names[m]: Line2D([], [], color=self.colours[m], lw=2) for m in methods}
 
-    def panels(self, handles: dict[str, Line2D], ylabel: str) -> tuple[Figure, dict[str, Axes]]:
+    def panels(
+        self, handles: dict[str, Line2D], ylabel: str, tasks: Sequence[str] = ()
+    ) -> tuple[Figure, dict[str, Axes]]:
         """One for each task."""
-        tasks = self.analysis.tasks
+        tasks = tasks or self.analysis.tasks
         columns = 2 if len(tasks) == 4 else min(3, len(tasks))
         rows = math.ceil(len(tasks) / columns)
         figure = self._with_legend(WIDTH if columns > 1 else 5, 2.5 * rows, handles)
@@ -143,7 +145,7 @@ class Painter:
             handles["Online from here"] = Line2D([], [], **SWITCH_LINE)
         if data_returns:
             handles["The data's mean"] = Line2D([], [], **DATA_LINE)
-        figure, panels = self.panels(handles, "Return")
+        figure, panels = self.panels(handles, analysis.return_name)
         by_task = dict(
             list(analysis.curves[analysis.curves["method"].isin(self.methods)].groupby("task"))
         )
@@ -156,7 +158,8 @@ class Painter:
                 axes.axhline(data_returns[task], **DATA_LINE)
             self.step_axis(axes)
         caption = (
-            "Return during training: the mean over seeds, with a band of one standard deviation."
+            f"{analysis.return_name} during training: the mean over seeds, with a band of one "
+            "standard deviation."
         )
         if not analysis.runs["whole"].all():
             caption += " A number marks a point that has only that many runs."

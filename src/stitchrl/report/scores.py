@@ -11,7 +11,7 @@ from stitchrl.report.sheet import Sheet, plain_labels
 RUN = ["method", "task", "seed"]
 REQUIRED = (*RUN, "step", "return")
 VALUES = ["predicted_value", "true_value"]
-CHOICES = {"kind": ("rollout", "estimate"), "status": ("ok", "failed", "shortened")}
+CHOICES = {"kind": ("rollout", "estimate"), "status": ("ok", "failed", "shortened", "unfinished")}
 
 
 def _respelt(scores: pd.DataFrame, name: str) -> pd.Series:
@@ -37,7 +37,7 @@ def _tidy(sheet: Sheet) -> pd.DataFrame:
     scores["seed"] = scores["seed"].str.replace(r"^(\d+)[.,]0{1,2}$", r"\1", regex=True)
 
     refuse(
-        ~np.isfinite(scores["return"]) & (scores["status"] != "failed"),
+        ~np.isfinite(scores["return"]) & ~scores["status"].isin(["failed", "unfinished"]),
         "the return is missing or not finite. Fill it in, or give the row the status 'failed'.",
     )
     refuse(

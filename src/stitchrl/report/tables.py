@@ -115,7 +115,7 @@ def scores_table(analysis: Analysis, when: str, normalised: bool) -> Table:
     rows, best = score_block(cells, analysis.methods, tasks, normalised, with_spread=True)
     header = ["Method", *tasks, *["Mean"] * normalised]
     caption = (
-        f"{'Normalised score' if normalised else 'Return'} at "
+        f"{'Normalised score' if normalised else analysis.return_name} at "
         f"{MOMENTS[when]}{steps_of(numbers)}: mean ± standard deviation over "
         "seeds. The highest mean in each column is in bold."
     )

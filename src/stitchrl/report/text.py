@@ -2,6 +2,8 @@
 
 import re
 
+from stitchrl.files import digest
+
 _FORMULA_START = re.compile(r"'*[=+\-@]")
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -38,6 +40,12 @@ def spreadsheet_text(label: str) -> str:
 
 def from_spreadsheet_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell
+
+
+def file_name(label: str) -> str:
+    """The label itself where that is safe on any file system. Different labels never share one."""
+    safe = re.sub(r"[^\w+=,. -]|^[. -]|[. ]$", "_", label)[:60]
+    return label if safe == label else f"{safe}-{digest(label)[:6]}"
 
 
 def latex_text(label: str) -> str:

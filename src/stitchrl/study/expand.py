@@ -19,9 +19,16 @@ from stitchrl.study.layout import Layout, check_one_line, read_layout
 from stitchrl.study.methods import check_shared_keys, list_variants, resolve_method
 from stitchrl.study.phases import chain_of
 from stitchrl.study.plan import Pack, Plan, Run, Task
-from stitchrl.study.schema import DemonstrationsOnly, PublishedOnly, Reference, StudyFile, TaskEntry
+from stitchrl.study.schema import (
+    HOLDOUT,
+    DemonstrationsOnly,
+    PublishedOnly,
+    Reference,
+    StudyFile,
+    TaskEntry,
+)
 from stitchrl.study.sweeps import Variant
-from stitchrl.study.trial import localised, shortened
+from stitchrl.study.trial import localised, shortened, shortened_estimation
 from stitchrl.validation import Place, SettingError, names_of, validate
 
 
@@ -62,6 +69,15 @@ def resolve_task(name: str, entry: TaskEntry, folders: tuple[Path, ...] = (Path(
     elif entry.data or known or not env:
         source = resolve(data, options, env, folders)
     return Task(source, env, reference, usual_env)
+
+
+def _holding_out(task: Task, entry: TaskEntry) -> Task:
+    if task.env and entry.holdout:
+        raise InputError("'holdout' is for a task without an environment, which this one has.")
+    share = HOLDOUT if entry.holdout is None else entry.holdout
+    if task.env or not task.source or not share:
+        return task
+    return replace(task, source=replace(task.source, holdout=share))
 
 
 def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = None) -> Plan:
@@ -113,6 +129,9 @@ def expand(study: StudyFile, tasks: dict[str, Task], layout: Layout | None = Non
         study.baseline,
         study.keep_snapshots,
         study.shorten,
+        estimation=shortened_estimation(study.estimate, study.shorten or 1),
+        video=study.video,
+        wandb=study.wandb,
     )
 
 
@@ -180,7 +199,7 @@ def _expand_content(content: Any, folders: tuple[Path, ...]) -> Plan:
             if not swapped or (swapped[0] != name and swapped[0] in (*tasks, *entries)):
                 left_out.append(name)
                 continue
-            task = resolve_task(*swapped, folders)
+            task = _holding_out(resolve_task(*swapped, folders), swapped[1])
             tasks[swapped[0]] = task if swapped[0] == name else replace(task, stands_for=name)
     if not tasks:
         names = ", ".join(name for name in catalog.catalog() if name.endswith("-local"))

@@ -21,6 +21,7 @@ TAKEN = (
     "improvement",
     "beside_published",
     "fine_tuning",
+    "ranking",
     "final_raw",
     "final_normalised",
     "midpoint_raw",

@@ -1,13 +1,14 @@
 """A method's settings for a task, gathered from `train`, `like` and `per_task`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from stitchrl import limits
-from stitchrl.agents import AGENTS
+from stitchrl.agents import AGENTS, PREPARATIONS, settings_class
 from stitchrl.agents.settings.base import Settings
-from stitchrl.errors import suggest
+from stitchrl.errors import InputError, suggest
 from stitchrl.evaluate.settings import Evaluation
 from stitchrl.study.inherit import block, lineage, matches, merge
 from stitchrl.study.schema import StudyFile
@@ -56,9 +57,8 @@ def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_shared_keys(study: StudyFile, agents: Iterable[str]) -> None:
     """A key under `train` goes to the agents that have it, and one of the study's must."""
-    known = sorted(
-        {name for agent in agents if agent in AGENTS for name in names_of(AGENTS[agent])}
-    )
+    own = (settings_class(agent) for agent in agents if agent not in PREPARATIONS)
+    known = sorted({name for settings in own for name in names_of(settings)})
     for key in study.train or {}:
         if key not in known:
             longer = [f"'{name}'" for name in known if name.endswith(f"_{key}")]
@@ -74,7 +74,9 @@ def _merged(layers: Iterable[Layer]) -> dict[str, Any]:
 
 
 def _shared(study: StudyFile, agent: Any) -> Layer:
-    own_keys = names_of(AGENTS[agent]) if isinstance(agent, str) and agent in AGENTS else []
+    own_keys = []
+    with suppress(InputError):  # `resolve_method` reports it, with its place
+        own_keys = names_of(settings_class(agent))
     return ("train",), {key: value for key, value in (study.train or {}).items() if key in own_keys}
 
 
@@ -143,10 +145,10 @@ def resolve_method(
             if (hint := suggest(key, METHOD_KEYS)).startswith("Did you mean"):
                 raise SettingError((*source_of(key), key), f"unknown key '{key}'. {hint}")
         raise SettingError(("methods", label), f"'agent' is missing. {suggest('', AGENTS)}")
-    if not isinstance(agent, str) or agent not in AGENTS:
-        problem = f"unknown agent '{agent}'. {suggest(agent, AGENTS)}"
-        raise SettingError((*source_of("agent"), "agent"), problem)
-
+    try:
+        kind = settings_class(agent)
+    except InputError as error:
+        raise SettingError((*source_of("agent"), "agent"), str(error)) from None
     place = (*source_of("evaluate"), "evaluate")
     own_evaluation = block(values.get("evaluate"), place)
     evaluation = validate(Evaluation, merge(vars(study.evaluate), own_evaluation), place)
@@ -156,12 +158,12 @@ def resolve_method(
         values = _chosen(layers, variant)
     try:
         own = {key: value for key, value in values.items() if key not in ("agent", "evaluate")}
-        settings = validate(AGENTS[agent], own, also=METHOD_KEYS)
+        settings = validate(kind, own, also=METHOD_KEYS)
     except SettingError as error:
         origin = source_of(error.place[0]) if error.place else ("methods", label)
         raise SettingError((*origin, *error.place), error.problem) from None
     if agent == "random":  # no setting changes it, so none is part of its identity
-        return agent, AGENTS[agent](device="cpu"), evaluation
+        return agent, kind(device="cpu"), evaluation
     if online := getattr(settings, "online", None):
         settings = replace(settings, online=online.resolved())  # type: ignore[call-arg]
     every = min(settings.snapshot_every or -(-settings.steps // 10), settings.steps)

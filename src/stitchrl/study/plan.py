@@ -1,19 +1,20 @@
 """A study, expanded: runs are chains of phases, and phases train in packs."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from stitchrl.agents import PHASES, PREPARATIONS
+from stitchrl.agents import PREPARATIONS, settings_class
 from stitchrl.agents.settings.base import Settings
 from stitchrl.data.source import Source
 from stitchrl.demonstrations.schema import Demonstrations
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate import settings as evaluation_settings
-from stitchrl.evaluate.settings import Evaluation
+from stitchrl.evaluate.settings import Estimation, Evaluation
 from stitchrl.files import digest, without_unset
 from stitchrl.study.layout import Layout
-from stitchrl.study.schema import Interval, Reference
+from stitchrl.study.schema import Interval, Reference, WandB
 from stitchrl.validation import to_json, validate
 
 
@@ -58,8 +59,14 @@ class Phase:
         shared = _shared_part(self.typed_settings())
         return digest([self.agent, shared, self.data, to_json(self.env)])
 
+    def effort(self) -> int:
+        """A rough measure of its arithmetic."""
+        own = self.settings
+        passes = (own.get("critics") or 1) * (1 + own.get("action_samples", 0))
+        return own["steps"] * own["batch_size"] * sum(own["hidden"]) * passes
+
     def typed_settings(self) -> Settings:
-        return validate(PHASES[self.agent], self.settings)
+        return validate(PREPARATIONS.get(self.agent) or settings_class(self.agent), self.settings)
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,9 @@ class Plan:
     local: bool = False  # whether any task was swapped, resized or left out for that
     left_out: tuple[str, ...] = ()  # tasks that have no local stand-in
     demonstrations: Demonstrations | None = None  # in place of runs
+    estimation: Estimation = field(default_factory=Estimation)
+    video: bool = False
+    wandb: WandB | None = None
 
     @cached_property
     def id(self) -> str:
@@ -145,16 +155,46 @@ class Plan:
             if (env := self.tasks[task].env)
         }
 
+    @cached_property
+    def estimates(self) -> dict[str, str]:
+        """Each estimation job's source, and the name of the scores that it gives."""
+        return {
+            name: digest([name, to_json(self.estimation), evaluation_settings.ESTIMATE_VERSION])
+            for name, source in self.sources.items()
+            if source.holdout
+        }
+
+    def estimated_phases(self, source: str) -> list[str]:
+        return sorted({run.id for run in self.runs if self.phases[run.id].data == source})
+
+    def estimate_device(self, source: str) -> str:
+        """That of the runs that it judges. Random play is on the CPU wherever the others are."""
+        devices = {
+            self.packs[self.pack_of[phase]].device for phase in self.estimated_phases(source)
+        }
+        return next(device for device in ("cuda", "auto", "cpu") if device in devices)
+
     def scoring_of(self, run: Run) -> str | None:
-        """The name of a run's scores, or None if its task has no environment."""
-        return self._scoring_ids.get((run.task, run.evaluation))
+        """The name of a run's scores: by rollouts, or by estimates. None if it gets neither."""
+        if self.tasks[run.task].env:
+            return self._scoring_ids[run.task, run.evaluation]
+        return self.estimates.get(self.phases[run.id].data or "")
 
     @cached_property
     def scorings(self) -> dict[tuple[str, str], Run]:
         """Each evaluation job: a pack and a scoring id, with a run that is scored that way."""
         return {
-            (self.pack_of[phase], scoring): run
+            (self.pack_of[phase], self._scoring_ids[run.task, run.evaluation]): run
             for run in self.runs
-            if (scoring := self.scoring_of(run))
+            if self.tasks[run.task].env
             for phase in self.scored_phases(run)
         }
+
+    @cached_property
+    def runs_of(self) -> dict[str, list[Run]]:
+        """Those that each phase is part of."""
+        found = defaultdict(list)
+        for run in self.runs:
+            for phase in run.phases:
+                found[phase].append(run)
+        return found

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from stitchrl.data.options import DataOptions, Recipe
 from stitchrl.demonstrations.schema import Demonstrations
-from stitchrl.evaluate.settings import Evaluation
+from stitchrl.evaluate.settings import Estimation, Evaluation
 from stitchrl.schema import Section, setting
 
 Interval = Literal["t", "percentile"]
 Scale = Literal["returns", "normalised"]
+HOLDOUT = 0.2
 RESERVED_NAMES = ("data", "runs", "jobs")  # the store's own folders under results/
 
 
@@ -42,12 +43,21 @@ class Published(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WandB(Section):
+    """Where in Weights & Biases to log."""
+
+    project: str
+    entity: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskEntry(DataOptions):
     data: str | None = None  # the task's own name when unset
     collect: Recipe | None = None
     env: str | None = None
     env_options: dict[str, Any] | None = None
     reference: Reference | None = None
+    holdout: float | None = setting(None, ge=0, lt=1)  # HOLDOUT when unset
 
     def __post_init__(self) -> None:
         if self.collect and self.data:
@@ -94,12 +104,15 @@ class StudyFile(Named):
     methods: dict[str, Any] = field(metadata={"min_length": 1})
     train: dict[str, Any] | None = None
     evaluate: Evaluation = field(default_factory=Evaluation)
+    estimate: Estimation = field(default_factory=Estimation)
     interval: Interval = "t"
     baseline: str | None = None  # for the probability of improvement
     pack_size: int = setting(12, ge=1)
     keep_snapshots: int | None = setting(None, ge=1)  # of each phase, once all are scored
     shorten: float | None = setting(None, gt=0, lt=1)  # the share of the steps to make
     local: bool | int = False  # true, or the steps to collect
+    video: bool = True  # of each task's best policy
+    wandb: WandB | None = None
     normalise: Anchors | None = None
     published: Published | None = None
     tables: dict[str, Any] | None = None

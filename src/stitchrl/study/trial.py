@@ -7,7 +7,7 @@ from typing import Any
 from stitchrl.agents.settings.base import Settings
 from stitchrl.agents.settings.d3rlpy import WARM_UPS
 from stitchrl.data import catalog
-from stitchrl.evaluate.settings import Evaluation
+from stitchrl.evaluate.settings import Estimation, Evaluation
 from stitchrl.study.schema import TaskEntry
 
 FEWEST_STEPS = 10  # enough for every phase of a run to make an update
@@ -50,6 +50,10 @@ def shortened(
     return settings, replace(
         evaluation, episodes=min(evaluation.episodes, math.ceil(episodes - 1e-9) or 1)
     )
+
+
+def shortened_estimation(estimation: Estimation, share: float) -> Estimation:
+    return replace(estimation, steps=math.ceil(estimation.steps * share))
 
 
 def localised(name: str, entry: TaskEntry, local: bool | int) -> tuple[str, TaskEntry] | None:

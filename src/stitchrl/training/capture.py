@@ -27,3 +27,9 @@ def capture(learner: Learner) -> None:
         with torch.cuda.graph(graph, stream=side):  # the default one may be another GPU's
             learner.update(tick)
         learner.updates[tick] = graph.replay
+
+
+def prepare_updates(learner: Learner) -> None:
+    """Make the learner's updates as quick as its device allows."""
+    if learner.members.device.type == "cuda" and learner.agent.capturable:
+        capture(learner)

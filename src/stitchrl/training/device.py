@@ -24,11 +24,17 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in mask.split(",")][:count] if mask else [*map(str, range(count))]
 
 
+def usable_gpus(wanted: str) -> list[str]:
+    # A Slurm job that was given no GPU may still see those of other jobs.
+    given_none = "SLURM_JOB_ID" in os.environ and "CUDA_VISIBLE_DEVICES" not in os.environ
+    return [] if wanted == "cpu" or (wanted == "auto" and given_none) else visible_gpus()
+
+
 @contextmanager
 def claim_slot(names: Sequence[str]) -> Iterator[int]:
     """Wait for one of `names` to be free, and hold it. The system frees a killed job's lock."""
     # Slurm gives each job its own devices, and may call every one of them 0.
-    scope = os.environ.get("SLURM_JOB_ID")
+    scope = os.environ.get("SLURM_JOB_ID") if "CUDA_VISIBLE_DEVICES" in os.environ else None
     paths = [Path(tempfile.gettempdir(), f"stitchrl-gpu-{digest([scope, name])}") for name in names]
     locks = [FileLock(path, mode=0o666) for path in paths]
     for attempt in itertools.count():
@@ -55,7 +61,7 @@ def check_device(wanted: str) -> None:
 @contextmanager
 def claim_device(wanted: str) -> Iterator[torch.device]:
     check_device(wanted)
-    gpus = [] if wanted == "cpu" else visible_gpus()
+    gpus = usable_gpus(wanted)
     if not gpus:
         with cpu.tuned_for_training():
             yield torch.device("cpu")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stitchrl.files import snapshot_path
 from stitchrl.training import monitor, tensors
-from stitchrl.training.capture import capture
+from stitchrl.training.capture import prepare_updates
 from stitchrl.training.learner import HISTORY, Learner
 from stitchrl.training.monitor import MemberLog
 
@@ -47,24 +47,27 @@ class Loop:
             self.interaction.restore(self.checkpoint.parent, record["interaction"])
         return True
 
+    def step(self) -> None:
+        if self.interaction:
+            self.interaction.step(self.learner, self.logs)
+        else:
+            self.learner.advance()
+
     def run(self, on_progress: Callable[[int], None] = lambda step: None) -> None:
         learner = self.learner
         steps = learner.settings.steps
         snapshot_every = learner.settings.snapshot_every or steps
         if steps == 0:
             self._snapshot()
-        elif learner.members.device.type == "cuda" and learner.agent.capturable:
-            capture(learner)
+        else:
+            prepare_updates(learner)
 
         saved_at = time.monotonic()
         while learner.step < steps and not all(log.failure for log in self.logs):
             # Pauses fall on fixed steps, so the log is the same however often a run is resumed.
             pause = min(steps, *((learner.step // n + 1) * n for n in (HISTORY, snapshot_every)))
             while learner.step < pause:
-                if self.interaction:
-                    self.interaction.step(learner, self.logs)
-                else:
-                    learner.advance()
+                self.step()
             monitor.read_metrics(learner, self.logs)
             snapshot_due = pause % snapshot_every == 0 or pause == steps
             if snapshot_due:

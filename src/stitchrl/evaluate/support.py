@@ -1,0 +1,63 @@
+"""Whether a log holds actions like a policy's. Where it does not, an estimate is a guess."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from stitchrl.data.dataset import Dataset
+
+PROBES = 1000  # states at which a policy is compared with the log
+REFERENCES = 50_000  # rows among which their neighbours are sought
+NEIGHBOURS = 20
+NEAR_IN_TIME = 10  # rows. These are the same visit, not another one
+LEAST_REACH = 0.1  # in an action range of 2
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]
+
+
+def _features(dataset: Dataset, rows: np.ndarray) -> Tensor:
+    if dataset.observation_space.pixels:
+        blocks = torch.from_numpy(dataset.observations[rows]).split(PROBES)
+        return torch.cat([F.adaptive_avg_pool2d(each.float(), 12).flatten(1) for each in blocks])
+    mean, std = dataset.observation_moments()
+    return torch.from_numpy(
+        (dataset.observations[rows].reshape(len(rows), -1) - mean) / std
+    ).float()
+
+
+class Support:
+    """An action is outside if it is further from those logged in the most similar states than
+    99% of the log's own actions are."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.discrete = dataset.action_space.kind == "discrete"
+        self.rows = evenly(dataset.transition_rows(), PROBES)
+        others = evenly(dataset.transition_rows(), REFERENCES)
+        distances = torch.cdist(_features(dataset, self.rows), _features(dataset, others))
+        same_visit = abs(self.rows[:, None] - others) <= NEAR_IN_TIME
+        distances[torch.from_numpy(same_visit)] = torch.inf
+        nearest = distances.topk(min(NEIGHBOURS, len(others)), largest=False).indices.numpy()
+        self.logged, self.nearby = (
+            dataset.action_space.to_unit(dataset.actions[rows])
+            for rows in (self.rows, others[nearest])
+        )
+        self.reach = max(LEAST_REACH, np.quantile(self._to_nearest(self.logged), 0.99))
+
+    def _apart(self, actions: np.ndarray, others: np.ndarray) -> np.ndarray:
+        if self.discrete:
+            return 2.0 * (actions != others)
+        return np.sqrt(np.square(actions - others).mean(-1))
+
+    def _to_nearest(self, actions: np.ndarray) -> np.ndarray:
+        return self._apart(actions[:, None], self.nearby).min(1)
+
+    def distance(self, actions: np.ndarray) -> float:
+        """From the action logged in the same state, as a share of the range."""
+        return float(self._apart(actions, self.logged).mean() / 2)
+
+    def outside(self, actions: np.ndarray) -> float:
+        """The share of `rows` at which these actions are."""
+        return float((self._to_nearest(actions) > self.reach).mean())

@@ -1,0 +1,80 @@
+"""Each task's best policy: by rollouts or, from estimates, among those that the data supports."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from stitchrl.evaluate.settings import FEWEST_TRANSITIONS, MOST_OUTSIDE
+from stitchrl.files import write_bytes
+from stitchrl.pipeline.store import Store, read_record
+from stitchrl.report.text import file_name
+from stitchrl.study.plan import Plan, Run
+
+Candidate = dict[str, Any]
+RECOMMENDED, ABOVE, NOT_ABOVE = "recommended", "above the log", "not above the log"
+UNSUPPORTED, FAILED, TOO_LITTLE = "unsupported", "run failed", "too little data"
+
+
+def _candidate(store: Store, run: Run, scores: dict[str, Any], step: str) -> Candidate:
+    return {
+        "method": run.method,
+        "seed": run.seed,
+        "step": int(step),
+        "value": fmean(scores["returns"][step]),
+        "policy": str(store.snapshot(run.id, int(step))),
+    }
+
+
+def verdict(value: float, outside: float, logged: dict[str, Any]) -> str:
+    if logged["transitions"] < FEWEST_TRANSITIONS:
+        return TOO_LITTLE
+    if outside > MOST_OUTSIDE:
+        return UNSUPPORTED
+    # An error that lifts every estimate lifts the log's own too.
+    return ABOVE if value > max(logged["value"], logged["fitted"]) else NOT_ABOVE
+
+
+def _by_estimates(store: Store, scored: list[tuple[Run, dict[str, Any]]]) -> dict[str, Any]:
+    logged, ranking = scored[0][1]["logged"], []
+    for run, scores in scored:
+        failed = store.record(run.id)["failure"]
+        for step in scores["returns"]:
+            own = _candidate(store, run, scores, step)
+            own |= {name: scores[name][step] for name in ("distance", "outside")}
+            own["verdict"] = FAILED if failed else verdict(own["value"], own["outside"], logged)
+            ranking.append(own)
+    ranking.sort(key=lambda own: (own["verdict"] in (UNSUPPORTED, FAILED), -own["value"]))
+    best = next((own for own in ranking if own["verdict"] == ABOVE), None)
+    if best:
+        best["verdict"] = RECOMMENDED
+    return {"logged": logged, "ranking": ranking, "best": best}
+
+
+def choose(plan: Plan, store: Store, task: str, runs: list[Run]) -> dict[str, Any]:
+    """`runs` are the task's finished ones."""
+    scored = [
+        (run, read_record(store.scores(run.id, scoring)))
+        for run in runs
+        if (scoring := plan.scoring_of(run))
+    ]
+    if scored and not plan.tasks[task].env:
+        return _by_estimates(store, scored)
+    finals = [
+        _candidate(store, run, scores, str(run.steps))
+        for run, scores in scored
+        if run.steps and not store.record(run.id)["failure"]
+    ]
+    return {"best": max(finals, key=lambda own: own["value"], default=None)}
+
+
+def best_file(task: str, suffix: str) -> str:
+    return f"best/{file_name(task)}.{suffix}"
+
+
+def copy_best(tasks: dict[str, Any], folder: Path) -> None:
+    """Into a report's folder, where an earlier choice must not pass for this one."""
+    for earlier in [*folder.glob("best/*.safetensors"), *folder.glob("best/*.gif")]:
+        earlier.unlink()
+    for name, task in tasks.items():
+        if best := task["best"]:
+            write_bytes(folder / best_file(name, "safetensors"), Path(best["policy"]).read_bytes())

@@ -1,0 +1,43 @@
+"""A short film of each task's best policy, where its environment can render."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from stitchrl.envs.spec import Env
+from stitchrl.evaluate.settings import Evaluation
+from stitchrl.pipeline.choice import best_file
+from stitchrl.study.plan import Plan
+
+Videos = Callable[[], dict[str, bytes | str]]  # each task's GIF, or why it has none
+
+
+def _film(policy: Path, env: Env, evaluation: Evaluation) -> bytes:
+    if not os.environ.get("DISPLAY") and os.name == "posix":
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    from stitchrl.evaluate.film import film
+
+    return film(policy, env, evaluation)
+
+
+def _outcome(future: Future[bytes]) -> bytes | str:
+    error = future.exception()
+    return " ".join(str(error).split())[:200] or type(error).__name__ if error else future.result()
+
+
+@contextmanager
+def filming(plan: Plan, folder: Path) -> Iterator[Videos]:
+    """In another process: a graphics driver can crash it, and the report must not depend on one."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        futures = {
+            name: pool.submit(_film, policy, task.env, plan.evaluation)
+            for name, task in plan.tasks.items()
+            if plan.video
+            and task.env
+            and (policy := folder / best_file(name, "safetensors")).exists()
+        }
+        yield lambda: {name: _outcome(future) for name, future in futures.items()}

@@ -7,6 +7,7 @@ the default `estimate` ranks them with no simulator. Only then are they played i
 import argparse
 import contextlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ from machine import cpu_name
 from scipy.stats import spearmanr
 
 import stitchrl
+from stitchrl.data import catalog
 from stitchrl.data.collect import collect
 from stitchrl.data.episodes import build_dataset
-from stitchrl.data.options import Actions, DataOptions, Recipe
+from stitchrl.data.options import DataOptions, Recipe
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate.rollout import Arena
 from stitchrl.evaluate.settings import Evaluation
@@ -27,12 +29,16 @@ from stitchrl.policy import Policy
 from stitchrl.study.expand import read_study
 from stitchrl.training import cpu
 
-ENVS = {
-    "pendulum": "Pendulum-v1",
-    "halfcheetah": "stitchrl/HalfCheetah-v2",
-    "hopper": "stitchrl/Hopper-v2",
-    "walker2d": "stitchrl/Walker2d-v2",
+# Each log's environment, and its steps of the medium policy and of random play.
+LOGS = {
+    "pendulum": ("Pendulum-v1", 0, 100_000),
+    "halfcheetah-mixed": ("stitchrl/HalfCheetah-v2", 150_000, 150_000),
+    "halfcheetah": ("stitchrl/HalfCheetah-v2", 300_000, 0),
+    "hopper": ("stitchrl/Hopper-v2", 300_000, 0),
+    "walker2d": ("stitchrl/Walker2d-v2", 300_000, 0),
+    "reacher": ("Reacher-v5", 0, 100_000),
 }
+ENVS = {task: env for task, (env, *_) in LOGS.items()}
 STEPS = 20_000
 STUDY = {
     "seeds": [0],
@@ -41,14 +47,18 @@ STUDY = {
     "methods": {name: {"agent": name} for name in ("bc", "td3bc", "iql", "awac", "sac")}
     | {"cql": {"agent": "cql", "action_samples": 2}},
 }
+COLUMNS = ("observations", "actions", "rewards", "terminals", "timeouts", "cuts", "final_observations")
 TRUTH = Evaluation(episodes=30)
 
 
 def make_log(task):
-    if task != "pendulum":
-        return stitchrl.load_dataset(f"{task}-medium-local", size=300_000)
-    log = collect(Recipe(steps=100_000), Env(ENVS[task]))
-    return build_dataset(log, DataOptions(actions=Actions(low=-2, high=2)))
+    env, *steps = LOGS[task]
+    medium = catalog.look_up(f"{task.partition('-')[0]}-medium-local")
+    policies = str(medium and medium.behaviour), "random"
+    recipes = [Recipe(policy=each, steps=n) for each, n in zip(policies, steps, strict=True) if n]
+    logs = [collect(recipe, Env(env)) for recipe in recipes]
+    arrays = {name: np.concatenate([getattr(log, name) for log in logs]) for name in COLUMNS}
+    return build_dataset(replace(logs[0], **arrays), DataOptions())
 
 
 def train(task):

@@ -10,13 +10,13 @@ from stitchrl.agents import AGENTS, OWN_AGENTS
 from stitchrl.agents.settings.online import ConservativeOnline, Exploration
 from stitchrl.augment.settings import Augment
 from stitchrl.demonstrations.schema import Bandit, Demonstrations, Problem
-from stitchrl.evaluate.settings import Evaluation
+from stitchrl.evaluate.settings import Estimation, Evaluation
 from stitchrl.ssl.settings import SelfSupervision
 from stitchrl.study.layout import DeclaredFigure, DeclaredTable
 from stitchrl.study.schema import Published, PublishedOnly, StudyFile, TaskEntry
 from stitchrl.validation import names_of
 
-PAGES = ("agents", "online", "lecture", "add-ons", "studies", "tables", "data")
+PAGES = ("agents", "online", "lecture", "add-ons", "studies", "tables", "data", "estimates")
 BLOCKS = [
     ConservativeOnline,
     Exploration,
@@ -25,6 +25,7 @@ BLOCKS = [
     StudyFile,
     TaskEntry,
     Evaluation,
+    Estimation,
 ]
 BLOCKS += [Published, PublishedOnly, DeclaredTable, DeclaredFigure, Demonstrations, Problem, Bandit]
 

@@ -25,5 +25,4 @@ lint: setup
 	$(BIN)/mypy
 
 benchmarks: setup
-	$(BIN)/python benchmarks/updates.py
-	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks

@@ -47,7 +47,15 @@ STUDY = {
     "methods": {name: {"agent": name} for name in ("bc", "td3bc", "iql", "awac", "sac")}
     | {"cql": {"agent": "cql", "action_samples": 2}},
 }
-COLUMNS = ("observations", "actions", "rewards", "terminals", "timeouts", "cuts", "final_observations")
+COLUMNS = (
+    "observations",
+    "actions",
+    "rewards",
+    "terminals",
+    "timeouts",
+    "cuts",
+    "final_observations",
+)
 TRUTH = Evaluation(episodes=30)
 
 
@@ -90,7 +98,12 @@ def measure(task):
         task, Policy.uniform(policies[0].observation_space, policies[0].action_space)
     )
     ranking["of_best"] = (ranking["true"] - random) / (ranking["true"].max() - random)
-    print(ranking[["method", "step", "value", "outside", "verdict", "true", "of_best"]].round(2))
+    print(
+        ranking[["method", "step", "value", "lowest", "outside", "verdict", "true", "of_best"]]
+        .round(2)
+        .to_string()
+    )
+    print(f"The log: {ranking['logged_value'].iloc[0]:.1f}", flush=True)
     chosen = ranking[ranking["verdict"] == "recommended"]
     return [
         task,

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 import torch
 from packs import advance, interrupted_at, make_learner, random_dataset, state_of
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from stitchrl import load_policy
 from stitchrl.agents import OWN_AGENTS, PREPARATIONS
 from stitchrl.augment.settings import OWN_SETTINGS
 from stitchrl.files import snapshot_path
-from stitchrl.training.capture import capture, warm_up
+from stitchrl.training.capture import capture, trace
 from stitchrl.training.loop import Loop
 
 NOISE = {"kind": "gaussian", "sigma": 0.1, "k_aug": 2, "no_c_aug": True, "critic_only": True}
@@ -33,6 +32,7 @@ CASES = {
     "sac": ("sac", "continuous", ENSEMBLE),
     "cql": ("cql", "continuous", {"action_samples": 2}),
     "cql, tuned": ("cql", "continuous", {"action_samples": 2, "target_gap": 2.0}),
+    "cql, resampled": ("calql", "continuous", {"action_samples": 2, "gradient_samples": 2}),
     "td3bc": ("td3bc", "continuous", {}),
     "dqn": ("dqn", "discrete", {"target_every": 30}),
     "cql, discrete": ("cql", "discrete", {"quantiles": 5, "target_gap": 1.0}),
@@ -104,10 +104,6 @@ def case(request):
 
 def assert_same(left, right):
     torch.testing.assert_close(left, right, rtol=0, atol=0)
-
-
-def trace(update):
-    return make_fx(lambda: update())()
 
 
 def test_every_agent_that_trains_has_a_case():
@@ -184,11 +180,8 @@ def test_a_traced_update_replays_like_the_eager_one(case):
     """As in a CUDA graph, whatever Python decided while tracing is frozen into the trace."""
     eager, traced = advance(case([1, 2]), case.updates), case([1, 2])
     start = {name: tensor.clone() for name, tensor in traced.agent.state_dict().items()}
-    warm_up(traced)
+    trace(traced)
     assert_same(traced.agent.state_dict(), start)
-    graphs = [trace(update) for update in traced.updates]
-    traced.updates = [torch.no_grad()(graph) for graph in graphs]
-    traced.agent.load_state_dict(start)
     traced.agent.update = None  # from here on, only the traces can train
     advance(traced, case.updates)
     assert_same(traced.agent.state_dict(), eager.agent.state_dict())

@@ -10,9 +10,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from packs import make_learner, random_dataset
+from packs import advance, make_learner, random_dataset
 
+from stitchrl.nets.layers import MLP
+from stitchrl.training import device
 from stitchrl.training.batch import Batch
+from stitchrl.training.capture import prepare_updates
 from stitchrl.training.device import claim_slot, visible_gpus
 from stitchrl.training.noise import BLOCK, Noise
 
@@ -117,3 +120,64 @@ def test_gpus_are_named_within_an_inherited_mask(monkeypatch):
     assert visible_gpus() == ["5", "3"]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # as with too old a driver
     assert visible_gpus() == []
+
+
+@pytest.mark.parametrize("norm", [None, "before_relu"])
+@pytest.mark.parametrize(("rows", "sizes"), [(1100, [23, 257, 130, 1]), (32, [900, 300, 40])])
+def test_large_networks_compute_what_plain_layers_do(rows, sizes, norm):
+    """These sizes are computed in pieces, and by oneDNN where it is used."""
+    torch.manual_seed(0)
+    net = MLP([torch.Generator().manual_seed(seed) for seed in range(4)], sizes, norm=norm)
+    x = torch.randn(4, rows, sizes[0], requires_grad=True)
+    plain = x.double()
+    for layer in net.layers:
+        plain = plain @ layer.weight.double().mT + layer.bias
+        if layer is not net.layers[-1]:
+            normed = torch.nn.functional.layer_norm(plain, plain.shape[2:])
+            plain = (normed * layer.gain + layer.offset if norm else plain).relu()
+    ours, inputs = net(x), [x, *net.parameters()]
+    torch.testing.assert_close(ours, plain.float())
+    torch.testing.assert_close(net(x[::2], frozen=True, every=2), ours[::2])
+    gradients = (torch.autograd.grad(each.square().mean(), inputs) for each in (ours, plain))
+    for own, expected in zip(*gradients, strict=True):
+        assert (own - expected).norm() < 3e-3 * expected.norm()  # rounding flips a few ReLUs
+
+
+@pytest.mark.parametrize("agent", ["cql", "calql"])
+def test_resampling_keeps_the_penalty_and_on_average_its_gradient(agent):
+    dataset, found = random_dataset(), {}
+    for count in (None, 2):
+        own = make_learner(agent, dataset, [1], action_samples=3, gradient_samples=count).agent
+        learner = make_learner(agent, dataset, [1], action_samples=3)
+        batch = own.view(learner.replay.sample(torch.arange(48)[None]))
+        proposals, gradients = own.proposals(batch), []
+        own.proposals = lambda batch, same=proposals: same
+        for step in range(300 if count else 1):
+            own.noise.seek(step)
+            gap = own.values_and_gap(batch)[1]
+            parts = torch.autograd.grad(gap.sum(), list(own.critics.parameters()))
+            gradients.append(torch.cat([part.flatten() for part in parts]))
+        found[count] = gap, torch.stack(gradients)
+    (gap, [exact]), (resampled_gap, drawn) = found.values()
+    torch.testing.assert_close(resampled_gap, gap)
+    assert (drawn.mean(0) - exact).norm() < 0.15 * (drawn - exact).norm(dim=1).mean()
+
+
+@pytest.mark.slow
+def test_a_compiled_update_stays_close_to_the_eager_one():
+    eager, compiled = (
+        make_learner("bc", random_dataset(), [1, 2], compile=c) for c in (None, True)
+    )
+    prepare_updates(compiled)
+    compiled.agent.update = None
+    states = (advance(each, 40).agent.state_dict() for each in (eager, compiled))
+    torch.testing.assert_close(*states, rtol=1e-3, atol=2e-5)
+
+
+def test_a_slurm_job_that_was_given_no_gpu_takes_none(monkeypatch):
+    monkeypatch.setattr(device, "visible_gpus", lambda: ["0", "1"])
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert device.usable_gpus("auto") == []
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert device.usable_gpus("auto") == ["0", "1"]

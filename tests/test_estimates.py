@@ -66,7 +66,7 @@ def test_the_loss_is_the_squared_error_to_each_policys_own_backup(kind):
     dataset = random_dataset(kind)
     own = np.stack([dataset.actions[::-1], np.roll(dataset.actions, 7, 0)])
     learner = fqe.learner_for(dataset, own, Estimation(discount=0.9), torch.device("cpu"))
-    agent, draws = learner.agent, torch.arange(50).repeat(2, 1)
+    agent, draws = learner.agent, torch.arange(50).repeat(4, 1)
     batch = agent.view(learner.replay.sample(draws, None, True))
     used = dataset.transition_rows()[:50]
 
@@ -77,8 +77,8 @@ def test_the_loss_is_the_squared_error_to_each_policys_own_backup(kind):
         return agent.centre + agent.unit * x[range(50), actions if kind == "discrete" else 0]
 
     expected = []
-    for m in range(2):
-        later = q(m, batch.next_observations[m], torch.tensor(own[m, used])).detach()
+    for m in range(4):
+        later = q(m, batch.next_observations[m], torch.tensor(own[m % 2, used])).detach()
         target = batch.rewards[m] + 0.9 * torch.tensor(~dataset.terminals[used]) * later
         expected.append((q(m, batch.observations[m], batch.actions[m]) - target).square().mean())
     expected, weights = torch.stack(expected) / agent.unit**2, list(agent.network.parameters())
@@ -117,7 +117,10 @@ def test_a_terminal_ends_the_logged_value_and_the_estimate():
 
 
 def study_of(log, **keys):
-    methods = {"BC": {"agent": "bc"}, "Greedy": {"agent": "td3bc", "alpha": 1000}}
+    methods = {
+        "BC": {"agent": "bc"},
+        "Greedy": {"agent": "td3bc", "alpha": 1000, "actor_lr": 0.005},
+    }
     methods["Careful"] = {"agent": "iql", "beta": 0.3}
     train = {"steps": 300, "snapshot_every": 50, "hidden": [16], "batch_size": 32, "discount": 0}
     return {
@@ -134,7 +137,7 @@ def test_the_best_supported_policy_is_recommended_and_one_beyond_the_log_is_not(
     jobs.report()
     ranking = table("ranking")
     assert set(ranking["step"]) == {150, 300}
-    assert ranking["method"].tolist() [::5] == ["Careful", "Greedy"]
+    assert ranking["method"].tolist()[::5] == ["Careful", "Greedy"]
     assert ranking["verdict"].tolist()[::5] == ["recommended", "unsupported"]
     assert ranking["value"].iloc[-1] > ranking["value"][0] > ranking["logged_value"][0]
     assert ranking["logged_value"][0] == pytest.approx(25 / (1 - 0.8), rel=0.1)

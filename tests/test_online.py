@@ -14,7 +14,7 @@ from project import ROOT
 import stitchrl
 from stitchrl.study.expand import read_study
 from stitchrl.training import tensors
-from stitchrl.training.capture import warm_up
+from stitchrl.training.capture import trace
 from stitchrl.training.loop import Loop
 
 SMALL = {"hidden": [16], "batch_size": 8, "episodes": 1}
@@ -168,7 +168,7 @@ def test_the_warm_up_before_a_capture_works_on_an_empty_buffer_and_leaves_no_tra
     settings = {"online": {"warmup": 5, "alpha": 0}, "ssl": "spr", "env": env, **SMALL}
     stitchrl.train(None, "cql", 1, 20, "plain", **settings)
     run = Loop.run
-    monkeypatch.setattr(Loop, "run", lambda loop, more: (warm_up(loop.learner), run(loop, more)))
+    monkeypatch.setattr(Loop, "run", lambda loop, more: (trace(loop.learner), run(loop, more)))
     stitchrl.train(None, "cql", 1, 20, "warmed", **settings)
     torch.testing.assert_close(last_state("warmed"), last_state("plain"), rtol=0, atol=0)
 
@@ -265,3 +265,22 @@ def test_evaluation_with_epsilon(cli):
         for epsilon in (0, 0.5)
     ]
     assert values == pytest.approx([10, 7.5], abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "online"),
+    [
+        ("calql", "Pendulum-v1", {"alpha_decay": 0, "alpha_decay_every": 30}),
+        ("td3bc", "Pendulum-v1", {"updates_per_step": 3}),
+        ("dqn", "toy_envs:Lights-v0", {"update_every": 4, "buffer_size": 20}),
+    ],
+)
+def test_traced_updates_end_in_the_same_bytes(cli, monkeypatch, agent, env, online):
+    cli("collect", "--policy", "random", "--env", env, "--steps", 50, "--out", "log.npz")
+    settings = {"steps": 80, "hidden": [8], "batch_size": 4, "episodes": 1, "snapshot_every": 80}
+    settings["online"] = {"after": 10, "warmup": 5} | online
+    stitchrl.train("log.npz", agent, [1, 2], env=env, out="eager", **settings)
+    monkeypatch.setattr("stitchrl.training.capture.TRACE_FROM", 0)
+    stitchrl.train("log.npz", agent, [1, 2], env=env, out="traced", **settings)
+    for name in ("policy.safetensors", "log.csv"):
+        assert Path("traced/2", name).read_bytes() == Path("eager/2", name).read_bytes()

@@ -26,6 +26,12 @@ class Agent(nn.Module, Generic[S]):
     needs_next_actions = False
     needs_returns = False
 
+    def __init_subclass__(cls) -> None:
+        """A replay would silently freeze whatever a user's `update` keeps in Python."""
+        super().__init_subclass__()
+        if not cls.__module__.startswith("stitchrl.") and "capturable" not in vars(cls):
+            cls.capturable = False
+
     def __init__(
         self,
         members: Members[S],

@@ -89,12 +89,44 @@ class CQL(Conservative, SAC[CQLSettings]):
     def values_and_gap(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Q(s, a), and how far the soft maximum of Q(s, ·) lies above it, from one pass."""
         proposed, log_densities = self.proposals(batch)
-        actions = torch.cat([batch.actions.unsqueeze(1), proposed], dim=1)
-        values = self.critics.of_many(batch.observations, actions)
-        logged, others = values.split([1, proposed.shape[1]], dim=2)
-        q = logged.squeeze(2)
+        if self.settings.gradient_samples:
+            return self.resampled(batch, proposed, log_densities, self.settings.gradient_samples)
+        q, others = self.logged_and_others(batch, proposed)
         soft_maximum = (self.calibrated(others, batch) - log_densities.unsqueeze(1)).logsumexp(2)
         return q, self.gap(soft_maximum, q)
+
+    def logged_and_others(self, batch: Batch, others: Tensor) -> tuple[Tensor, Tensor]:
+        actions = torch.cat([batch.actions.unsqueeze(1), others], dim=1)
+        logged, values = self.critics.of_many(batch.observations, actions).split(
+            [1, others.shape[1]], 2
+        )
+        return logged.squeeze(2), values
+
+    def resampled(
+        self, batch: Batch, proposed: Tensor, log_densities: Tensor, count: int
+    ) -> tuple[Tensor, Tensor]:
+        """The same values, with an unbiased gradient from `count` of the proposals.
+
+        The soft maximum's gradient is a weighted mean of the proposals'. They are drawn in
+        proportion to those weights, evenly spaced from one random offset.
+        """
+        with torch.no_grad():
+            values = self.critics.of_many(batch.observations, proposed)
+            calibrated = self.calibrated(values, batch)
+            scores = calibrated - log_densities.unsqueeze(1)
+            weights = scores.softmax(2)
+            chances = weights.mean(1, keepdim=True)  # the critics share their draws
+            offsets = self.noise.uniform("resample", 1, 1, values.shape[3])
+            points = (torch.arange(count, device=values.device)[:, None] + offsets) / count
+            below = chances.cumsum(2)[:, :, None, :-1] <= points.unsqueeze(3)
+            chosen = below.sum(3)
+            ratios = (weights * (calibrated == values) / chances.clamp(min=1e-30)).take_along_dim(
+                chosen, 2
+            )
+        q, drawn = self.logged_and_others(
+            batch, proposed.take_along_dim(chosen[:, 0, ..., None], 1)
+        )
+        return q, self.gap(scores.logsumexp(2) + (ratios * (drawn - drawn.detach())).mean(2), q)
 
     def calibrated(self, values: Tensor, batch: Batch) -> Tensor:
         """The proposals' values, which Cal-QL bounds from below."""

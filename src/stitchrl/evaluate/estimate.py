@@ -23,6 +23,7 @@ BLOCK = 256  # rows that pass through a network at a time
 @dataclass(frozen=True)
 class Estimate:
     values: list[float]  # the discounted return from each start
+    lowest: float  # of the fits' means
     distance: float
     outside: float
 
@@ -58,16 +59,18 @@ class Estimator:
         for batch in self._batches(rows):
             seen = getattr(batch, field).numpy()
             found.append(policy.act(seen, random * seen.shape[1])[0])
-        return self.dataset.action_space.to_unit(np.concatenate(found))
+        # An action that overflowed counts as one far outside the data.
+        return np.nan_to_num(self.dataset.action_space.to_unit(np.concatenate(found)), nan=10)
 
     @torch.no_grad()
     def _values(self, fitted: fqe.FQE, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """(members, rows), for each member's own actions."""
-        found, blocks = [], torch.from_numpy(actions).to(self.device).split(BLOCK, 1)
+        """(fits, policies, rows), for each policy's own actions."""
+        each_member = torch.from_numpy(np.concatenate([actions] * fqe.FITS))
+        found, blocks = [], each_member.to(self.device).split(BLOCK, 1)
         for batch, own in zip(self._batches(rows), blocks, strict=True):
             scaled = fitted.policy.scale(batch.observations.to(self.device))
             found.append(fitted.values(fitted.network, scaled, own).clamp(*fitted.bounds))
-        return torch.cat(found, 1).double().cpu().numpy()
+        return torch.cat(found, 1).unflatten(0, (fqe.FITS, -1)).double().cpu().numpy()
 
     def _goes_on(self) -> np.ndarray:
         """Whether each row leads to a next one whose action was logged."""
@@ -81,10 +84,9 @@ class Estimator:
         usable = np.append(data.next_rows[1:] != UNKNOWN, False)
         stops = np.flatnonzero(data.terminals | ~self._goes_on() | ~usable)
         lasts = stops[np.searchsorted(stops, self.starts)]
-        actions = np.stack([self.logged_actions[lasts]] * len(fitted.members))
-        rests = np.where(
-            data.terminals[lasts], data.rewards[lasts], self._values(fitted, lasts, actions)[0]
-        )
+        actions = np.stack([self.logged_actions[lasts]] * (len(fitted.members) // fqe.FITS))
+        estimated = self._values(fitted, lasts, actions)[:, 0].mean(0)
+        rests = np.where(data.terminals[lasts], data.rewards[lasts], estimated)
         return np.array(
             [
                 np.append(data.rewards[start:last], rest) @ discount ** np.arange(last - start + 1)
@@ -93,10 +95,7 @@ class Estimator:
         )
 
     def estimate(
-        self,
-        policies: Sequence[Policy],
-        on_progress: Callable[[int], None] = lambda step: None,
-        **more: object,
+        self, policies: Sequence[Policy], on_progress: Callable[[int], None] = lambda step: None
     ) -> tuple[Logged, list[Estimate]]:
         """One stacked fit, whose first member is the logged behaviour."""
         next_actions = np.stack([self.logged_actions] * (1 + len(policies)))
@@ -104,22 +103,17 @@ class Estimator:
         next_actions[0] = self.logged_actions[np.arange(len(self.dataset)) + self._goes_on()]
         for own, policy in zip(next_actions[1:], policies, strict=True):
             own[self.rows] = self._actions(policy, self.rows, "next_observations")
-        fitted = fqe.fit(
-            fqe.learner_for(self.dataset, next_actions, self.estimation, self.device, **more),
-            on_progress,
-        )
+        learner = fqe.learner_for(self.dataset, next_actions, self.estimation, self.device)
+        fitted = fqe.fit(learner, on_progress)
         first = [
             self.logged_actions[self.starts],
             *(self._actions(p, self.starts) for p in policies),
         ]
-        logged, *values = self._values(fitted, self.starts, np.stack(first))
+        logged, *values = self._values(fitted, self.starts, np.stack(first)).swapaxes(0, 1)
         estimates = []
         for policy, own in zip(policies, values, strict=True):
             actions = self._actions(policy, self.support.rows)
-            estimates.append(
-                Estimate(
-                    own.tolist(), self.support.distance(actions), self.support.outside(actions)
-                )
-            )
+            strays = self.support.distance(actions), self.support.outside(actions)
+            estimates.append(Estimate(own.mean(0).tolist(), own.mean(1).min(), *strays))
         counts = len(self.dataset.episode_ends), len(self.rows)
         return Logged(self._logged_values(fitted).mean(), logged.mean(), *counts), estimates

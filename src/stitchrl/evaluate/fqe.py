@@ -21,6 +21,8 @@ from stitchrl.training.learner import HISTORY, Learner
 from stitchrl.training.noise import Noise
 from stitchrl.training.replay import OfflineReplay
 
+FITS = 2  # independent ones, whose disagreement shows how little the data pins a value down
+
 
 @dataclass(frozen=True, kw_only=True)
 class FQESettings(Settings):
@@ -28,10 +30,8 @@ class FQESettings(Settings):
     has_policy = False
 
     discount: float = 0.99
-    lr: float = 1e-3
+    lr: float = 3e-3
     tau: float = 0.1
-    norm: str | None = None
-    seed: int = 0
 
 
 class QNetwork(nn.Module):
@@ -42,11 +42,7 @@ class QNetwork(nn.Module):
         inputs = self.encoder.features if self.encoder else space.input_shape[0]
         size, self.discrete = members.actions.size, members.actions.kind == "discrete"
         inputs, outputs = (inputs, size) if self.discrete else (inputs + size, 1)
-        self.net = MLP(
-            generators,
-            [inputs, *members.settings[0].hidden, outputs],
-            norm=members.settings[0].norm,
-        )
+        self.net = MLP(generators, [inputs, *members.settings[0].hidden, outputs])
 
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
         features = self.encoder(observations) if self.encoder else observations
@@ -109,31 +105,25 @@ class PolicyReplay(OfflineReplay):
     def __init__(self, dataset: Dataset, next_actions: np.ndarray, device: torch.device) -> None:
         super().__init__(dataset, device)
         self.next_actions = torch.from_numpy(next_actions).to(device)
-        self.members = torch.arange(len(next_actions), device=device)[:, None]
+        self.members = torch.arange(len(next_actions), device=device).repeat(FITS)[:, None]
 
     def _next_actions(self, rows: Tensor) -> Tensor:
         return self.next_actions[self.members, rows]
 
 
 def learner_for(
-    dataset: Dataset,
-    next_actions: np.ndarray,
-    estimation: Estimation,
-    device: torch.device,
-    **more: object,
+    dataset: Dataset, next_actions: np.ndarray, estimation: Estimation, device: torch.device
 ) -> Learner:
-    """`next_actions` is (policies, rows, ...), in [-1, 1].
+    """`next_actions` is (policies, rows, ...), in [-1, 1]. The members are these, FITS times.
 
-    All start from the same weights and see the same batches, so their errors are alike and
-    partly cancel in a comparison.
+    Within a fit, all start from the same weights and see the same batches, so that their errors
+    are alike and partly cancel in a comparison.
     """
     shared = ("discount", "steps", "batch_size", "hidden")
-    settings, count = (
-        FQESettings(**{key: getattr(estimation, key) for key in shared}, **more),
-        len(next_actions),
-    )
+    settings = FQESettings(**{key: getattr(estimation, key) for key in shared})
+    seeds = [fit for fit in range(FITS) for _ in next_actions]
     spaces = dataset.observation_space, dataset.action_space
-    members = Members([settings] * count, [settings.seed] * count, *spaces, device)
+    members = Members([settings] * len(seeds), seeds, *spaces, device)
     learner = Learner(members, PolicyReplay(dataset, next_actions, device), dataset)
     prepare_updates(learner)
     return learner

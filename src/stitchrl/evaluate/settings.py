@@ -11,7 +11,7 @@ VERSION = 1
 ESTIMATE_VERSION = 1
 
 # Beyond these, a log cannot support an estimate.
-MOST_OUTSIDE = 0.25
+MOST_OUTSIDE = 0.1
 FEWEST_TRANSITIONS = 1000
 
 
@@ -27,12 +27,15 @@ class Estimation(Section):
     """Fitted Q evaluation, for a task that has no environment."""
 
     discount: float = setting(0.99, ge=0, lt=1)
-    steps: int = setting(10_000, ge=1)
+    steps: int = setting(0, ge=0)  # enough for the discount when 0
     batch_size: int = setting(256, ge=1, le=2**16)
     hidden: tuple[int, ...] = setting((64, 64), min_length=1, max_length=64)
     snapshots: int = setting(2, ge=1)  # of each run, evenly spaced up to its last
 
     def __post_init__(self) -> None:
+        if not self.steps:  # a reward takes some ten updates to travel one step back
+            enough = min(max(5000, round(50 / (1 - self.discount))), 200_000)
+            object.__setattr__(self, "steps", enough)
         if not all(1 <= width <= WIDEST for width in self.hidden):
             raise ValueError(f"each width in 'hidden' must lie between 1 and {WIDEST}")
 

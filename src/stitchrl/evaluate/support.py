@@ -11,6 +11,7 @@ PROBES = 1000  # states at which a policy is compared with the log
 REFERENCES = 50_000  # rows among which their neighbours are sought
 NEIGHBOURS = 20
 NEAR_IN_TIME = 10  # rows. These are the same visit, not another one
+MARGIN = 1.25
 LEAST_REACH = 0.1  # in an action range of 2
 
 
@@ -30,7 +31,7 @@ def _features(dataset: Dataset, rows: np.ndarray) -> Tensor:
 
 class Support:
     """An action is outside if it is further from those logged in the most similar states than
-    99% of the log's own actions are."""
+    any of those is from the others, by a margin."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.discrete = dataset.action_space.kind == "discrete"
@@ -44,7 +45,9 @@ class Support:
             dataset.action_space.to_unit(dataset.actions[rows])
             for rows in (self.rows, others[nearest])
         )
-        self.reach = max(LEAST_REACH, np.quantile(self._to_nearest(self.logged), 0.99))
+        among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
+        gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
+        self.reach = np.maximum(LEAST_REACH, MARGIN * gaps.max(1))
 
     def _apart(self, actions: np.ndarray, others: np.ndarray) -> np.ndarray:
         if self.discrete:

@@ -3,54 +3,18 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stitchrl.nets.dense import dense
+
 Generators = Sequence[torch.Generator]  # one for each stacked network
 
-# CPU BLAS is 2 to 10 times slower when a product has fewer columns than this, and it is not
-# slow on few rows. Such products are computed transposed.
-NARROW = 32
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    if right.shape[2] < NARROW <= left.shape[1]:
-        return torch.bmm(right.mT, left.mT).mT.contiguous()
-    return torch.bmm(left, right)
-
-
-def _dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-    if weight.shape[1] < NARROW and not torch.compiler.is_compiling():
-        y = _product(x, weight.mT).add_(bias)
-    else:
-        y = torch.baddbmm(bias, x, weight.mT)
-    return y.relu_() if relu else y
-
-
-class _Dense(torch.autograd.Function):
-    """`_dense` with a backward pass that also avoids narrow products."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-        y = _dense(x, weight, bias, relu)
-        ctx.save_for_backward(x, weight, y if relu else None)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, activation = ctx.saved_tensors
-        if activation is not None:
-            grad = torch.ops.aten.threshold_backward.default(grad, activation.detach(), 0)
-        for_x, for_weight, for_bias, _ = ctx.needs_input_grad
-        return (
-            _product(grad, weight) if for_x else None,
-            _product(grad.mT, x) if for_weight else None,
-            grad.sum(1, keepdim=True) if for_bias else None,
-            None,
-        )
+# A CPU is quickest on activations that stay in its cache, so large ones are computed in pieces.
+ALONE_FROM = 2**16  # numbers in a layer of one network
+PIECE = 2**18
 
 
 def _uniform(generators: Generators, fan_in: int, *shape: int) -> nn.Parameter:
@@ -58,14 +22,6 @@ def _uniform(generators: Generators, fan_in: int, *shape: int) -> nn.Parameter:
     bound = 1 / math.sqrt(fan_in)
     slices = [torch.empty(shape).uniform_(-bound, bound, generator=each) for each in generators]
     return nn.Parameter(torch.stack(slices))
-
-
-def _as_used(weights: list[Tensor], x: Tensor, frozen: bool, every: int) -> list[Tensor]:
-    if frozen:
-        weights = [weight.detach() for weight in weights]
-    if every > 1:
-        weights = [weight[::every] for weight in weights]
-    return weights if x.dtype == weights[0].dtype else [weight.to(x.dtype) for weight in weights]
 
 
 class Linear(nn.Module):
@@ -79,12 +35,14 @@ class Linear(nn.Module):
         else:
             self.register_buffer("bias", torch.zeros(len(generators), 1, outputs))
 
-    def forward(
-        self, x: Tensor, relu: bool = False, frozen: bool = False, every: int = 1
-    ) -> Tensor:
-        dense = _Dense.apply if torch.is_grad_enabled() else _dense
-        weight, bias = _as_used([self.weight, self.bias], x, frozen, every)
-        return dense(x, weight, bias, relu)
+    def weights(self) -> list[Tensor]:
+        return [self.weight, self.bias]
+
+    def run(self, x: Tensor, weights: Sequence[Tensor], relu: bool) -> Tensor:
+        return dense(x, weights[0], weights[1], relu)
+
+    def forward(self, x: Tensor, relu: bool = False) -> Tensor:
+        return self.run(x, [weight.to(x.dtype) for weight in self.weights()], relu)
 
 
 class NormedLinear(Linear):
@@ -96,11 +54,24 @@ class NormedLinear(Linear):
         self.gain = nn.Parameter(torch.ones_like(self.bias))
         self.offset = nn.Parameter(torch.zeros_like(self.bias))
 
-    def forward(self, x: Tensor, relu: bool = True, frozen: bool = False, every: int = 1) -> Tensor:
-        x = super().forward(x, self.after, frozen, every)
-        gain, offset = _as_used([self.gain, self.offset], x, frozen, every)
-        x = torch.addcmul(offset, gain, F.layer_norm(x, x.shape[2:]))
+    def weights(self) -> list[Tensor]:
+        return [*super().weights(), self.gain, self.offset]
+
+    def run(self, x: Tensor, weights: Sequence[Tensor], relu: bool) -> Tensor:
+        x, (gain, offset) = super().run(x, weights, self.after), weights[2:]
+        if len(x) == 1:  # one pass, where no member has weights of its own to broadcast
+            x = F.layer_norm(x, x.shape[2:], gain.view(-1), offset.view(-1))
+        else:
+            x = torch.addcmul(offset, gain, F.layer_norm(x, x.shape[2:]))
         return x if self.after else x.relu_()
+
+
+def _pieces(x: Tensor, count: int, axis: int) -> Sequence[Tensor]:
+    return x.chunk(count, axis) if count > 1 else [x]
+
+
+def _joined(pieces: list[Tensor], axis: int) -> Tensor:
+    return torch.cat(pieces, axis) if len(pieces) > 1 else pieces[0]
 
 
 class MLP(nn.Module):
@@ -120,19 +91,48 @@ class MLP(nn.Module):
             for pair in hidden
         )
         self.layers.append(Linear(generators, *head))
+        self.width = max(sizes[1:-1], default=0)
         self.hidden_dtype = torch.bfloat16 if precision == "bf16" else torch.float32
 
+    @property
+    def all_layers(self) -> list[Linear]:
+        return [layer for layer in self.layers if isinstance(layer, Linear)]
+
     def hidden_layers(self) -> list[Linear]:
-        return [layer for layer in self.layers if isinstance(layer, Linear)][:-1]
+        return self.all_layers[:-1]
+
+    def _run(self, x: Tensor, weights: Sequence[Sequence[Tensor]]) -> Tensor:
+        *hidden, head = self.all_layers
+        x = x.to(self.hidden_dtype)
+        for layer, own in zip(hidden, weights, strict=False):
+            x = layer.run(x, own, relu=True)
+        return head.run(x.float(), weights[-1], relu=False)
 
     def forward(self, x: Tensor, frozen: bool = False, every: int = 1) -> Tensor:
         """`frozen` passes gradients to `x` alone; `every` runs only every n-th network."""
-        *hidden, head = self.layers
-        x = x.to(self.hidden_dtype)
-        for layer in hidden:
-            x = layer(x, True, frozen, every)
+
+        def as_used(weight: Tensor, dtype: torch.dtype) -> Tensor:
+            weight = weight.detach() if frozen else weight
+            return (weight[::every] if every > 1 else weight).to(dtype)
+
         # bf16 is too coarse for values and actions, so the head stays in float32.
-        return head(x.float(), False, frozen, every)
+        *hidden, head = self.all_layers
+        weights = [[as_used(w, self.hidden_dtype) for w in layer.weights()] for layer in hidden]
+        weights.append([as_used(w, torch.float32) for w in head.weights()])
+        if torch.compiler.is_compiling() or not x.is_cpu or x.shape[1] * self.width < ALONE_FROM:
+            return self._run(x, weights)
+        networks = zip(
+            *(zip(*(_pieces(w, len(x), 0) for w in own), strict=True) for own in weights),
+            strict=True,
+        )
+        pieces = -(-x.shape[1] * self.width // PIECE)
+        return _joined(
+            [
+                _joined([self._run(piece, own) for piece in _pieces(rows, pieces, 1)], 1)
+                for rows, own in zip(_pieces(x, len(x), 0), networks, strict=True)
+            ],
+            0,
+        )
 
 
 def fold(x: Tensor) -> Tensor:
@@ -161,11 +161,14 @@ class Convolution(nn.Module):
         self.bias = _uniform(generators, fan_in, outputs) if bias else None
         self.stride, self.padding = stride, padding
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Members are folded into the channels of `x`, and kept apart as groups."""
-        weight = self.weight.flatten(0, 1).to(x.dtype)
-        bias = None if self.bias is None else self.bias.flatten().to(x.dtype)
-        return F.conv2d(x, weight, bias, self.stride, self.padding, groups=len(self.weight))
+    def forward(self, x: Tensor, member: int | None = None) -> Tensor:
+        """All members are folded into the channels of `x` as groups, or it is one `member`'s."""
+        own = slice(None) if member is None else slice(member, member + 1)
+        weight = self.weight[own].to(x.dtype)
+        bias = None if self.bias is None else self.bias[own].flatten().to(x.dtype)
+        return F.conv2d(
+            x, weight.flatten(0, 1), bias, self.stride, self.padding, groups=len(weight)
+        )
 
 
 class NatureCNN(nn.Module):
@@ -184,8 +187,14 @@ class NatureCNN(nn.Module):
         self.shape = (channels, height, width)
         self.features = channels * height * width
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def _run(self, frames: Tensor, member: int | None = None) -> Tensor:
         x = fold(frames).contiguous(memory_format=torch.channels_last)  # a fifth quicker on a CPU
         for layer in self.layers:
-            x = layer(x).relu_()
+            x = layer(x, member).relu_()
         return unfold(x, len(frames)).flatten(2)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        if not frames.is_cpu or len(frames) == 1:
+            return self._run(frames)
+        # A CPU's grouped convolutions are a quarter slower than its plain ones.
+        return torch.cat([self._run(own, member) for member, own in enumerate(frames.split(1))])

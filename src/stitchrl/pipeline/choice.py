@@ -11,7 +11,7 @@ from stitchrl.report.text import file_name
 from stitchrl.study.plan import Plan, Run
 
 Candidate = dict[str, Any]
-RECOMMENDED, ABOVE, NOT_ABOVE = "recommended", "above the log", "not above the log"
+RECOMMENDED, ABOVE, NOT_ABOVE = "recommended", "above the log", "not clearly above"
 UNSUPPORTED, FAILED, TOO_LITTLE = "unsupported", "run failed", "too little data"
 
 
@@ -25,13 +25,13 @@ def _candidate(store: Store, run: Run, scores: dict[str, Any], step: str) -> Can
     }
 
 
-def verdict(value: float, outside: float, logged: dict[str, Any]) -> str:
+def verdict(lowest: float, outside: float, logged: dict[str, Any]) -> str:
     if logged["transitions"] < FEWEST_TRANSITIONS:
         return TOO_LITTLE
     if outside > MOST_OUTSIDE:
         return UNSUPPORTED
     # An error that lifts every estimate lifts the log's own too.
-    return ABOVE if value > max(logged["value"], logged["fitted"]) else NOT_ABOVE
+    return ABOVE if lowest > max(logged["value"], logged["fitted"]) else NOT_ABOVE
 
 
 def _by_estimates(store: Store, scored: list[tuple[Run, dict[str, Any]]]) -> dict[str, Any]:
@@ -40,8 +40,8 @@ def _by_estimates(store: Store, scored: list[tuple[Run, dict[str, Any]]]) -> dic
         failed = store.record(run.id)["failure"]
         for step in scores["returns"]:
             own = _candidate(store, run, scores, step)
-            own |= {name: scores[name][step] for name in ("distance", "outside")}
-            own["verdict"] = FAILED if failed else verdict(own["value"], own["outside"], logged)
+            own |= {name: scores[name][step] for name in ("lowest", "distance", "outside")}
+            own["verdict"] = FAILED if failed else verdict(own["lowest"], own["outside"], logged)
             ranking.append(own)
     ranking.sort(key=lambda own: (own["verdict"] in (UNSUPPORTED, FAILED), -own["value"]))
     best = next((own for own in ranking if own["verdict"] == ABOVE), None)

@@ -18,7 +18,7 @@ from stitchrl.study.plan import Plan
 from stitchrl.training.device import claim_device
 from stitchrl.validation import to_json
 
-TOGETHER, TOGETHER_ON_IMAGES = 64, 8  # policies in one fit
+TOGETHER, TOGETHER_ON_IMAGES = 32, 4  # policies in one fit
 
 
 def estimate_source(plan: Plan, store: Store, source: str) -> None:
@@ -47,9 +47,9 @@ def estimate_source(plan: Plan, store: Store, source: str) -> None:
                     "versions": {},
                     "logged": asdict(logged),
                     "returns": {step: each.values for step, each in own.items()},
-                    "distance": {step: each.distance for step, each in own.items()},
-                    "outside": {step: each.outside for step, each in own.items()},
                 }
+                for name in ("lowest", "distance", "outside"):
+                    record[name] = {step: getattr(each, name) for step, each in own.items()}
                 if not store.has_scores([phase], scoring):
                     write_json(store.scores(phase, scoring), record)
                     publish_scores(plan, store, phase, "estimate", record["returns"])

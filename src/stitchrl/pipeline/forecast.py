@@ -87,9 +87,9 @@ def _sizes(plan: Plan, store: Store, name: str) -> Sizes | None:
     dataset = at_hand(task.source, store)
     rows = len(dataset) if dataset else _expected_rows(task.source) if task.source else 0
     if not task.env:
-        return dataset and Sizes(
-            _sample(dataset.observation_space, dataset.action_space), rows, 0, 0
-        )
+        if not dataset:
+            return None
+        return Sizes(_sample(dataset.observation_space, dataset.action_space), rows, 0, 0)
     try:
         simulator = Simulator(task.env, dataset.observation_space if dataset else None)
     except MissingExtraError:
@@ -129,11 +129,14 @@ def _measure(pack: Pack, phases: list[Phase], sample: Dataset) -> np.ndarray:
     ):
         loop = build_loop(phases, dataset, Path(folder), device)
         learner, seconds = loop.learner, 0.0
+
+        def steps_of_one_update() -> None:
+            for _ in range(learner.stride):
+                loop.step()
+
         if learner.settings.steps:
             prepare_updates(learner)
-            seconds = _seconds_each(
-                lambda: [loop.step() for _ in range(learner.stride)], learner.read_metrics
-            )
+            seconds = _seconds_each(steps_of_one_update, learner.read_metrics)
     snapshot = _bytes(learner.agent.policy.acting_state().values()) * learner.settings.has_policy
     state = _bytes(learner.agent.state_dict().values())
     return np.array([seconds / learner.stride, snapshot, state]) / len(phases)
@@ -160,7 +163,8 @@ def _add_training(found: Forecast, plan: Plan, store: Store, sizes: dict[str, Si
     def effort(packs: list[tuple[Pack, list[Phase]]]) -> int:
         return sum(len(left) * left[0].effort() for _, left in packs)
 
-    deadline, measured = time.monotonic() + BUDGET, []
+    deadline = time.monotonic() + BUDGET
+    measured: list[np.ndarray] = []
     for packs in sorted(alike.values(), key=effort, reverse=True):
         pack, left = packs[0]
         step_effort = left[0].effort() / max(1, left[0].settings["steps"])

@@ -44,7 +44,7 @@ def judge(policy: Policy, data: str, options: dict[str, Any]) -> dict[str, Any]:
     reading = {key: options.pop(key) for key in names_of(DataOptions) if key in options}
     estimation = validate(Estimation, options, also=tuple(names_of(DataOptions)))
     space = policy.action_space
-    actions = {"choices": space.size} if space.kind == "discrete" else {"kind": space.kind}
+    actions: Any = {"choices": space.size} if space.kind == "discrete" else {"kind": space.kind}
     dataset = load_dataset(data, **{"actions": actions} | reading)
     with about(data), claim_device("auto") as device, cpu.threads(1):
         estimator = Estimator(_fitted_to(policy, dataset), estimation, device)
@@ -58,5 +58,5 @@ def judge(policy: Policy, data: str, options: dict[str, Any]) -> dict[str, Any]:
         "logged_value": logged.value,
         "distance": estimate.distance,
         "outside": estimate.outside,
-        "verdict": verdict(value, estimate.outside, asdict(logged)),
+        "verdict": verdict(estimate.lowest, estimate.outside, asdict(logged)),
     }

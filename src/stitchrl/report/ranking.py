@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from stitchrl.evaluate.settings import FEWEST_TRANSITIONS, MOST_OUTSIDE
 from stitchrl.pipeline import choice
 from stitchrl.report.painter import DATA_LINE, STYLE, Drawn, Painter
-from stitchrl.report.tables import Table, digits_for, number
+from stitchrl.report.tables import Table, digits_for, number, spread
 
 LOG = "The logged behaviour"
 SHOWN = 40  # policies of a task. The table's CSV has all
@@ -38,7 +38,7 @@ def advice(name: str, task: Mapping[str, Any]) -> str:
             f"{FEWEST_TRANSITIONS:,}. Log more, or raise 'holdout'"
         )
     elif choice.NOT_ABOVE in verdicts:
-        why = "none that the data supports is estimated to beat the logged behaviour"
+        why = "none that the data supports beats the logged behaviour in both fits"
     else:
         why = "each one failed, or strays too far from the logged actions for the data to judge it"
     return f"No policy is recommended: {why}."
@@ -47,7 +47,8 @@ def advice(name: str, task: Mapping[str, Any]) -> str:
 def ranking_table(tasks: Tasks, discount: float) -> Table:
     caption = (
         f"Estimates of the return discounted by {discount:g}, in the log's reward units, from "
-        "fitted Q evaluation on held-out episodes. Distance is from the logged action, as a share "
+        "fitted Q evaluation on held-out episodes: the mean of two fits ± half their difference. "
+        "Distance is from the logged action, as a share "
         "of its range (discrete: how often they differ). Outside is the share of states where "
         f"nothing like the policy's action was logged; above {MOST_OUTSIDE:.0%} the estimate is "
         "unsupported, and ranks last. The logged behaviour's value comes from its own rewards. Its "
@@ -61,7 +62,7 @@ def ranking_table(tasks: Tasks, discount: float) -> Table:
         rows = [
             [
                 named(own),
-                number(own["value"], digits),
+                spread(own["value"], own["value"] - own["lowest"], digits),
                 number(own["value"] - logged["value"], digits),
                 f"{own['distance']:.0%}",
                 f"{own['outside']:.0%}",
@@ -96,7 +97,11 @@ def ranking_figure(painter: Painter, tasks: Tasks) -> Drawn:
             for (method, verdict), own in ranking.groupby(["method", "verdict"]):
                 colour, chosen = painter.colours[method], verdict == choice.RECOMMENDED
                 judged = chosen or verdict in (choice.ABOVE, choice.NOT_ABOVE)
-                style = {"marker": "*" if chosen else "o", "ms": 12 if chosen else 5, "ls": ""}
+                style: dict[str, Any] = {
+                    "marker": "*" if chosen else "o",
+                    "ms": 12 if chosen else 5,
+                    "ls": "",
+                }
                 fill = colour if judged else "none"
                 axes.plot(own["distance"], own["value"], color=colour, mfc=fill, **style)
             axes.set(xlabel="Distance from the logged actions")

@@ -42,8 +42,9 @@ def _layers(study: StudyFile, label: str, task: str | None) -> Iterator[Layer]:
 def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`online: true`, `augment: shift` and `ssl: false` as the blocks that they stand for."""
     full = dict(settings)
-    if full.get("critic_norm") in ("none", False):
-        full["critic_norm"] = None
+    for key in ("critic_norm", "compile"):
+        if full.get(key) in ("none", False):
+            full[key] = None
     for key in ("online", "augment", "ssl"):
         value = full.get(key)
         if value is False or value == "none":

@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import torch
@@ -58,6 +58,11 @@ def check_device(wanted: str) -> None:
         raise InputError("'device' is cuda, but PyTorch sees no GPU. Use 'device: auto' or 'cpu'.")
 
 
+def exact_arithmetic() -> AbstractContextManager[None]:
+    """cuDNN would otherwise round to TF32, and choose kernels that do not repeat."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
 @contextmanager
 def claim_device(wanted: str) -> Iterator[torch.device]:
     check_device(wanted)
@@ -66,10 +71,5 @@ def claim_device(wanted: str) -> Iterator[torch.device]:
         with cpu.tuned_for_training():
             yield torch.device("cpu")
         return
-    with (
-        claim_slot(gpus) as index,
-        torch.cuda.device(index),
-        # cuDNN would otherwise round to TF32, and choose kernels that do not repeat.
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-    ):
+    with claim_slot(gpus) as index, torch.cuda.device(index), exact_arithmetic():
         yield torch.device("cuda", index)

@@ -37,6 +37,7 @@ class Learner:
         self.updates: list[Callable[[], object]] = [
             partial(self.update, tick) for tick in range(self.agent.ticks)
         ]
+        self.captured: list[Callable[[], object]] = []
         self._slot = torch.zeros(1, dtype=torch.int64, device=members.device)
         self._names: dict[int, tuple[str, ...]] = {}  # of each tick's metrics
         self._history: dict[tuple[str, ...], Tensor] = {}

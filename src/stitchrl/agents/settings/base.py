@@ -33,6 +33,7 @@ class Settings(Section):
     observation_scaling: Literal["standard", "mean_image", "none"] = "standard"
     observation_epsilon: float = setting(0.0, ge=0)  # added to each standard deviation
     precision: Literal["fp32", "bf16"] = "fp32"
+    compile: Literal[True] | None = None  # fuse the update with torch.compile
     adam_epsilon: float | None = setting(None, gt=0)  # 1e-8 when unset
     augment: Augment | None = None
     ssl: SelfSupervision | None = None

@@ -14,12 +14,13 @@ from stitchrl.schema import duration, per_member, setting
 class CQLSettings(SACSettings, EitherKindSettings):
     implementation = "stitchrl.agents.cql:for_actions"
     augment_options = ("k_aug", "no_c_aug", "critic_only")
-    continuous_only = ("critic_norm", "target_subset")
+    continuous_only = ("critic_norm", "target_subset", "gradient_samples")
 
     actor_lr: float = setting(1e-4, gt=0)
     temperature_lr: float = setting(1e-4, ge=0)
     alpha: float = per_member(5.0, ge=0)  # the penalty's weight, per critic
     action_samples: int = setting(10, ge=1, le=1000)  # from each of the three proposals
+    gradient_samples: int | None = setting(None, ge=1, le=1000)  # of those, to differentiate
     target_gap: float | None = per_member(None)  # when set, a multiplier on alpha is tuned
     alpha_lr: float = setting(1e-4, gt=0)  # of that multiplier
     online: ConservativeOnline | None = None

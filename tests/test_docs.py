@@ -53,3 +53,13 @@ def test_the_python_example():
 def test_every_setting_is_documented(section):
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES)
     assert [name for name in names_of(section) if not re.search(rf"[`.]{name}[`:.]", text)] == []
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M)
+        anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert not anchor or anchor in anchors

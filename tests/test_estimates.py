@@ -17,8 +17,9 @@ from stitchrl.data.split import split
 from stitchrl.evaluate import fqe
 from stitchrl.evaluate.estimate import Estimator
 from stitchrl.evaluate.settings import Estimation
+from stitchrl.evaluate.support import Support
 from stitchrl.policy import Policy
-from studies import plan_of, run, table
+from studies import STUDY, plan_of, run, table
 
 QUICK = {"steps": 1000, "discount": 0.8, "batch_size": 64, "hidden": [32]}
 
@@ -139,13 +140,20 @@ def test_the_best_supported_policy_is_recommended_and_one_beyond_the_log_is_not(
     assert set(ranking["step"]) == {150, 300}
     assert ranking["method"].tolist()[::5] == ["Careful", "Greedy"]
     assert ranking["verdict"].tolist()[::5] == ["recommended", "unsupported"]
-    assert ranking["value"].iloc[-1] > ranking["value"][0] > ranking["logged_value"][0]
+    assert ranking["value"][0] > ranking["logged_value"][0]
+    assert ranking["outside"].iloc[-1] == 1
     assert ranking["logged_value"][0] == pytest.approx(25 / (1 - 0.8), rel=0.1)
     [best] = Path("results/s/best").iterdir()
     assert best.read_bytes() == Path(ranking["policy"][0]).read_bytes()
     assert set(pd.read_csv("results/s/scores.csv")["kind"]) == {"estimate"}
     page = Path("results/s/report.html").read_text()
     assert "Recommended: Careful, seed 1" in page
+    assert table("final_raw").set_index("method")["runs"].to_dict() == {
+        "BC": 1,
+        "Greedy": 0,
+        "Careful": 1,
+    }
+    assert "Greedy ends too far from the log" in page
     assert "60 held-out episodes" in page
     assert "6,000 (5,700 transitions" in page  # the whole log is described
 
@@ -162,10 +170,11 @@ def test_the_best_supported_policy_is_recommended_and_one_beyond_the_log_is_not(
     assert found["value"] == pytest.approx(action / (1 - 0.8), rel=0.05)
     assert (found["kind"], found["verdict"]) == ("estimate", "above the log")
 
-    pd.read_csv("log.csv").rename(columns={"obs_0": "obs_2"}).assign(obs_0=0).to_csv("wide.csv")
-    assert "shape (3,), and the policy's (2,)" in cli.refuses(
-        "evaluate", best, "--data", "wide.csv"
-    )
+    log = pd.read_csv("log.csv")
+    log.drop(columns="obs_1").to_csv("narrow.csv")
+    assert "'obs_1', which it lacks" in cli.refuses("evaluate", best, "--data", "narrow.csv")
+    log.assign(action_0=50 * log["action_0"]).to_csv("units.csv")
+    assert "far beyond the policy's" in cli.refuses("evaluate", best, "--data", "units.csv")
     assert "give --env" in cli.refuses("evaluate", best)
 
 
@@ -177,6 +186,42 @@ def test_a_short_log_or_a_failed_run_gives_no_recommendation():
     assert "No policy is recommended: only 76 transitions are held out" in page
     assert "Overflow on ../$(id), seed 1: td_loss is not finite" in page
     assert not list(Path("results/s").glob("best/*"))
+
+
+@pytest.mark.parametrize("shares", [[1 / 16] * 16, [0.95, 0.03, 0.02]])
+def test_a_choice_that_was_never_logged_is_outside(shares):
+    random, unseen = np.random.default_rng(0), len(shares)
+    log = rows(
+        3000, observations=random.random((3000, 2)), actions=random.choice(unseen, 3000, p=shares)
+    )
+    support = Support(stitchrl.load_dataset(log, actions={"choices": unseen + 1}))
+    assert support.outside(np.full(len(support.rows), unseen)) == 1
+    assert support.outside(np.full(len(support.rows), 0)) < 0.05
+
+
+def test_one_stray_actuator_among_many_is_outside():
+    random = np.random.default_rng(0)
+    actions = random.uniform(-1, 1, (3000, 6)) * [1, 1, 1, 1, 1, 0.01]
+    log = rows(3000, observations=random.random((3000, 2)), actions=actions)
+    support = Support(stitchrl.load_dataset(log, actions={"low": -1, "high": 1}))
+    assert support.outside(support.logged) < 0.05
+    assert support.outside(support.logged + np.eye(6)[5] / 2) == 1
+
+
+def test_a_short_fit_recommends_nothing_and_estimates_are_not_pooled_with_returns():
+    keys = study_of(
+        valve_log(), train=STUDY["train"], methods={"BC": {"agent": "bc"}}, estimate={"steps": 20}
+    )
+    run(**keys | {"tasks": keys["tasks"] | STUDY["tasks"]}).report()
+    assert set(table("ranking")["verdict"]) == {"fit too short"}
+    played = table("final_raw").set_index("task")["mean"]["t"]
+    assert pd.read_csv("results/s/summary.csv")["estimate"].tolist() == pytest.approx([played] * 3)
+
+
+def test_a_return_range_needs_whole_episodes_in_the_part_that_trains():
+    log = valve_log(400) | {"timeouts": np.arange(400) % 100 == 99}
+    with pytest.raises(stitchrl.InputError, match="'return_range' needs finished episodes"):
+        run(**study_of(log, train={}, methods={"IQL": {"agent": "iql", "return_range": 10}}))
 
 
 def test_images_are_estimated_too():

@@ -114,7 +114,7 @@ def test_a_minari_dataset_that_changed_under_its_id_is_caught(cli):
     Path("s.yaml").write_text("name: s\ntasks: ['minari:tests/toy-v0']\nmethods: {BC: {agent: bc}}")
     plan = read_study(Path("s.yaml"))
     prepare(plan, Store(Path("results")), *plan.sources)
-    cli("plan", "s.yaml")
+    cli("plan", "s.yaml", "--no-measure")
     with h5py.File(folder / "main_data.hdf5", "a") as file:
         file["episode_0/rewards"][0] = 9
     assert "its copy on this machine is not the one" in cli.refuses("plan", "s.yaml")

@@ -35,6 +35,14 @@ def test_a_new_folder_runs_through_dvc(cli):
     }
 
 
+def test_snakemake_alone_runs_the_whole_study_under_each_profile(cli):
+    cli("init", ".")
+    project = Project(Path.cwd())
+    assert project.planned_rules() >= {"collect", "train", "evaluate", "report"}
+    planned = project.snakemake("-n", "--profile", "profiles/gpus")
+    assert set(re.findall(r"rule (\w+):(?:\n .*)*gpu=1", planned)) == {"train"}
+
+
 def test_the_study_fits_the_data(cli, monkeypatch):
     random = np.random.default_rng(0)
     log = save(

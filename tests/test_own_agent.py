@@ -30,7 +30,7 @@ def test_an_agent_and_an_environment_of_ones_own_run_in_a_study(tmp_path):
     assert done()
     project.write(AGENT.replace(".mean(", ".sum("), "my_agent.py")
     assert not done()
-    policy = stitchrl.load_policy(project.folder / "results/s/best/t.safetensors")  # without it
+    policy = stitchrl.load_policy(next(project.folder.glob("results/runs/*/snapshots/*")))
     assert policy([0.5] * 5).shape == (2,)
 
 

@@ -1,9 +1,10 @@
 """Real files made by others give their right values, through `inspect` and through a study."""
 
 import json
+from pathlib import Path
 
 import pytest
-from project import Project
+from studies import run
 
 # episodes, steps, transitions, terminals, mean return, observation shape
 SAMPLES = {
@@ -44,17 +45,16 @@ def test_a_minari_id(cli, shared, monkeypatch):
     )
 
 
-def test_a_study_of_them_all(shared, tmp_path):
+def test_a_study_of_them_all(shared):
     study = {
-        "name": "tiny",
+        "estimate": {"steps": 2},
         "seeds": [1],
         "tasks": {sample: {"data": str(shared / "data" / sample)} for sample in SAMPLES},
         "methods": {"BC": {"agent": "bc", "steps": 2, "hidden": [8], "batch_size": 4}},
     }
-    project = Project(tmp_path / "project", study)
-    project.snakemake()
-    assert len(project.trained()) == len(SAMPLES)
-    page = project.output("report.html")
-    for sample, task in json.loads(project.output("study.json"))["tasks"].items():
+    run(**study).report()
+    page = Path("results/s/report.html").read_text()
+    for sample, task in json.loads(Path("results/s/study.json").read_text())["tasks"].items():
+        assert len(task["ranking"]) == 2
         assert_right_values(task["summary"], sample)
         assert f"{task['summary']['return_mean']:.6g} ±" in page

@@ -46,7 +46,8 @@ def test_plan_lists_every_run(cli):
     assert len(runs) == 12
     expected = {"method": "BC", "task": "hopper-medium-v2", "seed": 1, "steps": 1000, "done": False}
     assert expected.items() <= runs[0].items()
-    assert cli("plan", "s.yaml").out.endswith("12 runs: 0 done, 0 failed, 12 to do\n")
+    text = cli("plan", "s.yaml").out
+    assert "12 runs: 0 done, 0 running, 0 failed, 12 to do\nLeft to do, as measured here" in text
 
 
 @pytest.mark.parametrize("path", [ROOT / "config.yaml", *ROOT.glob("studies/*.yaml")], ids=str)
@@ -236,7 +237,9 @@ def test_an_environment_beside_the_study_with_infinite_options():
     )
     task = "{env: 'mine:Mine-v0', env_options: {healthy_z_range: [0.7, .inf]}}"
     write(f"name: s\ntasks: {{t: {task}}}\nmethods: {{R: {{agent: random}}}}")
-    assert "3 to do" in subprocess.check_output(["stitchrl", "plan", "s.yaml"], text=True)
+    assert "3 to do" in subprocess.check_output(
+        ["stitchrl", "plan", "s.yaml", "--no-measure"], text=True
+    )
     as_jobs_see_it = validate(Plan, to_json(read_study(Path("s.yaml"))))
     assert as_jobs_see_it.tasks["t"].env.options == {"healthy_z_range": [0.7, np.inf]}
 
@@ -246,6 +249,6 @@ def test_another_encoding_is_named(cli):
 
 
 def test_planning_does_not_import_torch():
-    script = "import sys; from stitchrl.pipeline.status import list_runs, Path\n"
-    script += f"list_runs(Path('{write()}'), {{}}); print('torch' in sys.modules)"
+    script = "import sys; from stitchrl.pipeline.status import list_runs, open_plan, Path\n"
+    script += f"list_runs(*open_plan(Path('{write()}'), {{}})); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -25,7 +25,7 @@ def test_tensorboard_shows_training_as_it_goes_and_labels_stay_in_their_folder()
     keys = {"methods": {label: {"agent": "bc"} for label in LABELS}, "seeds": [1]}
     with interrupted_at(4):
         run(**keys)
-    folders = list(Path("results/s/tensorboard/t").glob("*/seed-1"))
+    folders = list(Path("results/s/tensorboard/t").glob("*/seed-1-*"))
     assert len(folders) == len(LABELS)
     jobs = run(**keys)
     log = pd.read_csv(jobs.store.phase(jobs.plan.runs[0].id) / "log.csv", index_col="step")
@@ -76,6 +76,13 @@ def test_an_unfinished_study_is_planned_and_reported_with_its_gaps(cli):
     page = Path("now/report.html").read_text()
     assert "SAC is not finished on t (seeds 1, 2, 3)." in page
     assert "BC †" in page
+    Path("deploy/best").mkdir(parents=True)
+    assert "best: it is not from a study's report" in cli.refuses(
+        "report", "s.yaml", "--out", "deploy"
+    )
+    Path("now/best/mine.safetensors").touch()
+    cli("report", "s.yaml", "--out", "now")
+    assert Path("now/best/mine.safetensors").exists()
     assert "finished study" in cli.refuses("report", "s.yaml", "--out", "results/s")
 
 

@@ -23,7 +23,7 @@ BLOCK = 256  # rows that pass through a network at a time
 @dataclass(frozen=True)
 class Estimate:
     values: list[float]  # the discounted return from each start
-    lowest: float  # of the fits' means
+    lowest: float  # the lower fit's mean, less the standard error of its gain over the log
     distance: float
     outside: float
 
@@ -36,6 +36,7 @@ class Logged:
     fitted: float  # estimated as a policy is, which shows the method's error
     episodes: int
     transitions: int
+    settled: bool  # whether the fit was long enough for its discount
 
 
 class Estimator:
@@ -114,6 +115,7 @@ class Estimator:
         for policy, own in zip(policies, values, strict=True):
             actions = self._actions(policy, self.support.rows)
             strays = self.support.distance(actions), self.support.outside(actions)
-            estimates.append(Estimate(own.mean(0).tolist(), own.mean(1).min(), *strays))
-        counts = len(self.dataset.episode_ends), len(self.rows)
+            error = (own - logged).mean(0).std() / np.sqrt(max(1, len(self.starts) - 1))
+            estimates.append(Estimate(own.mean(0).tolist(), own.mean(1).min() - error, *strays))
+        counts = len(self.dataset.episode_ends), len(self.rows), self.estimation.settles()
         return Logged(self._logged_values(fitted).mean(), logged.mean(), *counts), estimates

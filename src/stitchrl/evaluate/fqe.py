@@ -119,8 +119,12 @@ def learner_for(
     Within a fit, all start from the same weights and see the same batches, so that their errors
     are alike and partly cancel in a comparison.
     """
-    shared = ("discount", "steps", "batch_size", "hidden")
-    settings = FQESettings(**{key: getattr(estimation, key) for key in shared})
+    settings = FQESettings(
+        discount=estimation.discount,
+        steps=estimation.steps,
+        hidden=estimation.hidden,
+        batch_size=estimation.batch_size or (32 if dataset.observation_space.pixels else 256),
+    )
     seeds = [fit for fit in range(FITS) for _ in next_actions]
     spaces = dataset.observation_space, dataset.action_space
     members = Members([settings] * len(seeds), seeds, *spaces, device)

@@ -28,16 +28,20 @@ class Estimation(Section):
 
     discount: float = setting(0.99, ge=0, lt=1)
     steps: int = setting(0, ge=0)  # enough for the discount when 0
-    batch_size: int = setting(256, ge=1, le=2**16)
+    batch_size: int | None = setting(None, ge=1, le=2**16)  # 256, or 32 on images
     hidden: tuple[int, ...] = setting((64, 64), min_length=1, max_length=64)
     snapshots: int = setting(2, ge=1)  # of each run, evenly spaced up to its last
 
     def __post_init__(self) -> None:
-        if not self.steps:  # a reward takes some ten updates to travel one step back
+        if not self.steps:
             enough = min(max(5000, round(50 / (1 - self.discount))), 200_000)
             object.__setattr__(self, "steps", enough)
         if not all(1 <= width <= WIDEST for width in self.hidden):
             raise ValueError(f"each width in 'hidden' must lie between 1 and {WIDEST}")
+
+    def settles(self) -> bool:
+        """A reward takes some ten updates to travel one step back."""
+        return self.steps * (1 - self.discount) >= 25
 
 
 def check_evaluation(evaluation: Evaluation, action_kind: str) -> None:

@@ -9,7 +9,7 @@ from stitchrl.data.dataset import Dataset
 
 PROBES = 1000  # states at which a policy is compared with the log
 REFERENCES = 50_000  # rows among which their neighbours are sought
-NEIGHBOURS = 20
+NEIGHBOURS, FOR_EACH_CHOICE = 20, 4
 NEAR_IN_TIME = 10  # rows. These are the same visit, not another one
 MARGIN = 1.25
 LEAST_REACH = 0.1  # in an action range of 2
@@ -30,8 +30,11 @@ def _features(dataset: Dataset, rows: np.ndarray) -> Tensor:
 
 
 class Support:
-    """An action is outside if it is further from those logged in the most similar states than
-    any of those is from the others, by a margin."""
+    """Compares an action with those that were logged in the most similar states.
+
+    A discrete one is outside if it is none of them. A continuous one is outside if it lies further
+    from them than they do from each other, or well beyond their range in any one dimension.
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self.discrete = dataset.action_space.kind == "discrete"
@@ -40,22 +43,17 @@ class Support:
         distances = torch.cdist(_features(dataset, self.rows), _features(dataset, others))
         same_visit = abs(self.rows[:, None] - others) <= NEAR_IN_TIME
         distances[torch.from_numpy(same_visit)] = torch.inf
-        nearest = distances.topk(min(NEIGHBOURS, len(others)), largest=False).indices.numpy()
+        count = max(NEIGHBOURS, FOR_EACH_CHOICE * dataset.action_space.size * self.discrete)
+        nearest = distances.topk(min(count, len(others)), largest=False).indices.numpy()
         self.logged, self.nearby = (
             dataset.action_space.to_unit(dataset.actions[rows])
             for rows in (self.rows, others[nearest])
         )
-        among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
-        gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
-        self.reach = np.maximum(LEAST_REACH, MARGIN * gaps.max(1))
 
     def _apart(self, actions: np.ndarray, others: np.ndarray) -> np.ndarray:
         if self.discrete:
             return 2.0 * (actions != others)
         return np.sqrt(np.square(actions - others).mean(-1))
-
-    def _to_nearest(self, actions: np.ndarray) -> np.ndarray:
-        return self._apart(actions[:, None], self.nearby).min(1)
 
     def distance(self, actions: np.ndarray) -> float:
         """From the action logged in the same state, as a share of the range."""
@@ -63,4 +61,15 @@ class Support:
 
     def outside(self, actions: np.ndarray) -> float:
         """The share of `rows` at which these actions are."""
-        return float((self._to_nearest(actions) > self.reach).mean())
+        nearest = self._apart(actions[:, None], self.nearby).min(1)
+        if self.discrete:
+            return float((nearest > 0).mean())
+        among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
+        gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
+        low, high = self.nearby.min(1), self.nearby.max(1)
+        beyond = np.maximum(low - actions, actions - high) > np.maximum(
+            LEAST_REACH, (high - low) / 2
+        )
+        return float(
+            (beyond.any(1) | (nearest > np.maximum(LEAST_REACH, MARGIN * gaps.max(1)))).mean()
+        )

@@ -1,11 +1,9 @@
 """Each task's best policy: by rollouts or, from estimates, among those that the data supports."""
 
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from stitchrl.evaluate.settings import FEWEST_TRANSITIONS, MOST_OUTSIDE
-from stitchrl.files import write_bytes
 from stitchrl.pipeline.store import Store, read_record
 from stitchrl.report.text import file_name
 from stitchrl.study.plan import Plan, Run
@@ -13,6 +11,7 @@ from stitchrl.study.plan import Plan, Run
 Candidate = dict[str, Any]
 RECOMMENDED, ABOVE, NOT_ABOVE = "recommended", "above the log", "not clearly above"
 UNSUPPORTED, FAILED, TOO_LITTLE = "unsupported", "run failed", "too little data"
+TOO_SHORT = "fit too short"
 
 
 def _candidate(store: Store, run: Run, scores: dict[str, Any], step: str) -> Candidate:
@@ -30,6 +29,8 @@ def verdict(lowest: float, outside: float, logged: dict[str, Any]) -> str:
         return TOO_LITTLE
     if outside > MOST_OUTSIDE:
         return UNSUPPORTED
+    if not logged["settled"]:
+        return TOO_SHORT
     # An error that lifts every estimate lifts the log's own too.
     return ABOVE if lowest > max(logged["value"], logged["fitted"]) else NOT_ABOVE
 
@@ -69,12 +70,3 @@ def choose(plan: Plan, store: Store, task: str, runs: list[Run]) -> dict[str, An
 
 def best_file(task: str, suffix: str) -> str:
     return f"best/{file_name(task)}.{suffix}"
-
-
-def copy_best(tasks: dict[str, Any], folder: Path) -> None:
-    """Into a report's folder, where an earlier choice must not pass for this one."""
-    for earlier in [*folder.glob("best/*.safetensors"), *folder.glob("best/*.gif")]:
-        earlier.unlink()
-    for name, task in tasks.items():
-        if best := task["best"]:
-            write_bytes(folder / best_file(name, "safetensors"), Path(best["policy"]).read_bytes())

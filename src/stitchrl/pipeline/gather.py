@@ -13,7 +13,7 @@ from stitchrl.agents.settings.value import RewardSettings
 from stitchrl.data.dataset import RECORD, Dataset
 from stitchrl.data.summary import summarise
 from stitchrl.files import read_json, write_bytes, write_json
-from stitchrl.pipeline.choice import choose, copy_best
+from stitchrl.pipeline.choice import choose
 from stitchrl.pipeline.prepare import check_data_unchanged
 from stitchrl.pipeline.store import FORMAT, Store, read_record
 from stitchrl.report.text import spreadsheet_text
@@ -159,7 +159,5 @@ def _provenance(plan: Plan, store: Store) -> dict[str, Any]:
 
 def gather(plan: Plan, store: Store, folder: Path) -> None:
     """All that a report is made from. A run that is not finished is marked as such."""
-    provenance = _provenance(plan, store)
-    write_json(folder / "study.json", provenance)
+    write_json(folder / "study.json", _provenance(plan, store))
     write_scores(plan, store, folder / "scores.csv")
-    copy_best(provenance["tasks"], folder)

@@ -2,7 +2,6 @@
 
 import importlib
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -159,21 +158,21 @@ def prepare(plan: Plan, store: Store, source_id: str) -> None:
         dataset = Dataset.open(folder) if stored else read_source(source)
         if not stored and source.identified() != source:
             raise InputError(f"{source}: it changed while the study ran. Start the study again.")
+        whole, held_out = dataset, None
+        if source.holdout and not stored:
+            with about(source):
+                dataset, held_out = split(whole, source.holdout)
         for name, task in plan.tasks.items():
             if task.source and task.source.id == source_id:
                 with about(f"tasks.{name}"):
                     check_task(plan, name, dataset)
-                    for warning in summarise(dataset, task.env)["warnings"]:
+                    for warning in summarise(whole, task.env)["warnings"]:
                         say(f"{name}: {warning}")
-        if stored:
-            return
-        facts: dict[str, Any] = {"copy": _copy_fingerprint(source)}
-        if source.holdout:
-            facts["summary"] = summarise(dataset)
-            with about(source):
-                dataset, held_out = split(dataset, source.holdout)
+        if held_out:
             held_out.save(folder / HELD_OUT)
-        dataset.save(folder, **facts)
+        if not stored:
+            summary = summarise(whole) if held_out else None
+            dataset.save(folder, copy=_copy_fingerprint(source), summary=summary)
 
 
 def check_data_unchanged(store: Store, phase: str, content_hash: str) -> None:

@@ -29,9 +29,22 @@ COPIED = [
     "profiles/*/config.yaml",
     "workflow/*.vega.json",
 ]
+OWN_SNAKEFILE = """\
+# The rules come with the package, and are upgraded with it.
+import stitchrl
+
+
+include: stitchrl.SNAKEFILE
+
+
+rule study:
+    default_target: True
+    localrule: True
+    input:
+        rules.all.input,
+"""
 WRITTEN = {
-    "Snakefile": "# The rules come with the package, and are upgraded with it.\n"
-    "import stitchrl\n\n\ninclude: stitchrl.SNAKEFILE\n",
+    "Snakefile": OWN_SNAKEFILE,
     ".gitignore": "/.snakemake/\n/results\n__pycache__/\n",
 }
 

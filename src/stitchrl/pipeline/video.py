@@ -9,16 +9,14 @@ from pathlib import Path
 
 from stitchrl.envs.spec import Env
 from stitchrl.evaluate.settings import Evaluation
-from stitchrl.pipeline.choice import best_file
+from stitchrl.pipeline.store import read_record
 from stitchrl.study.plan import Plan
 
 Videos = Callable[[], dict[str, bytes | str]]  # each task's GIF, or why it has none
 
 
 def _film(policy: Path, env: Env, evaluation: Evaluation) -> bytes:
-    if not os.environ.get("DISPLAY") and os.name == "posix":
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")  # pygame, with no window
     from stitchrl.evaluate.film import film
 
     return film(policy, env, evaluation)
@@ -32,12 +30,11 @@ def _outcome(future: Future[bytes]) -> bytes | str:
 @contextmanager
 def filming(plan: Plan, folder: Path) -> Iterator[Videos]:
     """In another process: a graphics driver can crash it, and the report must not depend on one."""
+    described = read_record(folder / "study.json")["tasks"]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         futures = {
-            name: pool.submit(_film, policy, task.env, plan.evaluation)
+            name: pool.submit(_film, Path(best["policy"]), task.env, plan.evaluation)
             for name, task in plan.tasks.items()
-            if plan.video
-            and task.env
-            and (policy := folder / best_file(name, "safetensors")).exists()
+            if plan.video and task.env and (best := described[name].get("best"))
         }
         yield lambda: {name: _outcome(future) for name, future in futures.items()}

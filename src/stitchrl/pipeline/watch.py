@@ -18,7 +18,7 @@ Write = Callable[[int, Row], None]
 
 @contextmanager
 def _tensorboard(plan: Plan, store: Store, run: Run) -> Iterator[Write]:
-    names = file_name(run.task), file_name(run.method), f"seed-{run.seed}"
+    names = file_name(run.task), file_name(run.method), f"seed-{run.seed}-{run.id[:6]}"
     writer = SummaryWriter(str(store.root.joinpath(plan.name, "tensorboard", *names)))
 
     def write(step: int, values: Row) -> None:

@@ -63,6 +63,12 @@ class Analysis:
     def normalised_tasks(self) -> list[str]:
         return list(self.references)
 
+    @cached_property
+    def pooled_tasks(self) -> list[str]:
+        """Those in the aggregates. Discounted estimates are never pooled with returns."""
+        played = self.scores.loc[self.scores["kind"] == "rollout", "task"].unique()
+        return self.normalised_tasks or list(played) or self.tasks
+
     @property
     def score_name(self) -> str:
         return "Normalised score" if self.normalised_tasks else self.return_name
@@ -78,12 +84,14 @@ class Analysis:
     def runs(self) -> pd.DataFrame:
         """Each run's last step, the step that its siblings reached, and whether it got there."""
         flags = {name: self.scores["status"] == name for name in ("failed", "unfinished")}
+        last = self.scores["step"] == self.scores.groupby(RUN)["step"].transform("max")
+        flags["unsupported"] = last & (self.scores["status"] == "unsupported")
         runs = (
             self.scores.assign(**flags)
             .groupby(RUN, sort=False)
             .agg(last=("step", "max"), **{name: (name, "any") for name in flags})
         )
-        broken = runs["failed"] | runs["unfinished"]
+        broken = runs[list(flags)].any(axis=1)
         reached = runs["last"].mask(broken)
         runs["final"] = reached.groupby(CELL, sort=False).transform("max")
         runs["whole"] = ~broken & (runs["last"] == runs["final"])
@@ -95,7 +103,8 @@ class Analysis:
 
     @cached_property
     def scored(self) -> pd.DataFrame:
-        return self.scores.dropna(subset="return").merge(self.runs, on=RUN)
+        usable = self.scores[self.scores["status"] != "unsupported"]
+        return usable.dropna(subset="return").merge(self.runs, on=RUN)
 
     @cached_property
     def final(self) -> pd.DataFrame:
@@ -127,7 +136,7 @@ class Analysis:
         samples: dict[str, dict[str, np.ndarray]] = {}
         for method in self.methods:
             # Sorted, so that the resampling does not depend on the order of the table's rows.
-            for task in sorted(self.normalised_tasks or self.tasks):
+            for task in sorted(self.pooled_tasks):
                 if (returns := found.get((method, task))) is not None:
                     scores = self.references[task].score(returns) if self.references else returns
                     samples.setdefault(method, {})[task] = np.sort(scores)
@@ -157,7 +166,7 @@ class Analysis:
     @cached_property
     def incomplete_methods(self) -> set[str]:
         """Those whose aggregates lack a run or a task."""
-        tasks = set(self.normalised_tasks or self.tasks)
+        tasks = set(self.pooled_tasks)
         broken = self.runs[~self.runs["whole"] & self.runs["task"].isin(tasks)]
         lacking = {method for method in self.methods if set(self.samples.get(method, ())) != tasks}
         return lacking | set(broken["method"])
@@ -180,13 +189,21 @@ class Analysis:
             notes.append(
                 f"There are no reference scores for {', '.join(unscaled)}, so raw returns are used."
                 + " Aggregates are ruled by the task with the largest returns."
-                * (len(unscaled) > 1)
+                * (len(self.pooled_tasks) > 1)
+                + " They leave out the estimates." * (self.pooled_tasks != self.tasks)
             )
-        for method, own in self.runs[self.runs["unfinished"]].groupby("method", sort=False):
-            seeds = own.groupby("task", sort=False)["seed"].agg(", ".join)
-            where = "; ".join(f"{task} (seeds {text})" for task, text in seeds.items())
-            notes.append(f"{method} is not finished on {where}.")
-        for run in self.runs[~self.runs["whole"] & ~self.runs["unfinished"]].itertuples():
+        gaps = {
+            "unfinished": "{} is not finished on {}.",
+            "unsupported": "{} ends too far from the log for an estimate on {}, which only the "
+            "ranking shows.",
+        }
+        for gap, text in gaps.items():
+            for method, own in self.runs[self.runs[gap]].groupby("method", sort=False):
+                seeds = own.groupby("task", sort=False)["seed"].agg(", ".join)
+                notes.append(
+                    text.format(method, "; ".join(f"{t} (seeds {s})" for t, s in seeds.items()))
+                )
+        for run in self.runs[~self.runs[["whole", *gaps]].any(axis=1)].itertuples():
             what = "failed at" if run.failed else "stops early, at"
             notes.append(
                 f"{run.method} on {run.task}, seed {run.seed}, {what} step {run.last:,}. "
@@ -194,7 +211,7 @@ class Analysis:
             )
         for method in self.methods:
             own = self.samples.get(method, {})
-            if lacking := [task for task in self.normalised_tasks or self.tasks if task not in own]:
+            if own and (lacking := [task for task in self.pooled_tasks if task not in own]):
                 notes.append(
                     f"{method} has no final score on {', '.join(lacking)}. Its aggregates cover "
                     "only its other tasks, so they cannot be compared with the rest."

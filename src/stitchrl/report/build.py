@@ -67,7 +67,7 @@ def _write(
     page: str,
     scores_file: Path,
     out: Path,
-    videos: Mapping[str, bytes] = {},
+    attached: Mapping[str, bytes] = {},
 ) -> Path:
     files = {
         "summary.csv": formats.to_csv(tables.summary_frame(analysis)).encode(),
@@ -82,7 +82,7 @@ def _write(
             f"figures/{figure.name}.png": figure.png,
             f"figures/{figure.name}.pdf": figure.pdf,
         }
-    files |= {best_file(task, "gif"): gif for task, gif in videos.items()}
+    files |= attached
     files["metrics.json"] = json.dumps(_metrics(analysis), indent=1).encode() + b"\n"
     files["report.html"] = page.encode()
 
@@ -166,11 +166,11 @@ def report_study(folder: Path, videos: Videos = dict) -> Path:
         for name, task in study["tasks"].items()
         if task["reference"]
     }
-    scores = read_scores(folder / "scores.csv", decimal=".")
+    scores = ranking.marked(read_scores(folder / "scores.csv", decimal="."), _ranked(study))
     anchors = layouts[0].anchors if layouts else None
     analysis = Analysis(scores, references, study["interval"], study["baseline"], anchors)
     figures: list[Drawn] = []
-    gifs: dict[str, bytes] = {}
+    attached: dict[str, bytes] = {}
     if study["tasks"]:
         summaries = {name: own["summary"] for name, own in study["tasks"].items() if own["data"]}
         context = _context(study, layouts[0], summaries)
@@ -181,7 +181,11 @@ def report_study(folder: Path, videos: Videos = dict) -> Path:
             painter = Painter(analysis, context, analysis.methods)
             figures.append(ranking.ranking_figure(painter, ranked))
         notes, films = study_notes(study, analysis.notes()), videos()
-        gifs = {task: gif for task, gif in films.items() if isinstance(gif, bytes)}
+        for name, task in study["tasks"].items():
+            if best := task.get("best"):
+                attached[best_file(name, "safetensors")] = Path(best["policy"]).read_bytes()
+            if isinstance(film := films.get(name), bytes):
+                attached[best_file(name, "gif")] = film
         overview, references = _overview(analysis), analysis.references
         page = render_page(
             study["name"], overview, notes, found, figures, references, study, videos=films
@@ -197,7 +201,7 @@ def report_study(folder: Path, videos: Videos = dict) -> Path:
             "computed from those. Curves and intervals would need each seed's scores."
         )
         page = render_page(study["name"], f"Published in {sources}", [note], found, [], {}, None)
-    return _write(analysis, found, figures, page, folder / "scores.csv", folder, gifs)
+    return _write(analysis, found, figures, page, folder / "scores.csv", folder, attached)
 
 
 def report_so_far(study_file: Path, overrides: Mapping[str, Any], out: Path) -> Path:
@@ -205,8 +209,9 @@ def report_so_far(study_file: Path, overrides: Mapping[str, Any], out: Path) -> 
     plan = read_study(study_file, overrides)
     if any(out.glob(".plan-*")):
         raise InputError(f"{out}: it holds the report of a finished study. Give another --out.")
-    if (out / "scores.csv").exists() and not (out / "study.json").exists():
-        raise InputError(f"{out}: its scores.csv would be overwritten. Give another --out.")
+    for own in (out / name for name in ("scores.csv", "study.json", "best")):
+        if own.exists() and not all((out / name).exists() for name in (MANIFEST, "study.json")):
+            raise InputError(f"{own}: it is not from a study's report. Give another --out.")
     gather(plan, Store(RESULTS), out)
     return report_study(out)
 

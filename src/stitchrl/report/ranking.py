@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from stitchrl.evaluate.settings import FEWEST_TRANSITIONS, MOST_OUTSIDE
 from stitchrl.pipeline import choice
 from stitchrl.report.painter import DATA_LINE, STYLE, Drawn, Painter
+from stitchrl.report.scores import RUN
 from stitchrl.report.tables import Table, digits_for, number, spread
 
 LOG = "The logged behaviour"
@@ -20,6 +21,18 @@ Tasks = Mapping[str, Mapping[str, Any]]  # those of study.json that have a ranki
 
 def named(policy: Mapping[str, Any]) -> str:
     return f"{policy['method']}, seed {policy['seed']}, step {policy['step']:,}"
+
+
+def marked(scores: pd.DataFrame, tasks: Tasks) -> pd.DataFrame:
+    """Estimates that the data cannot support must not enter a mean or a curve."""
+    unsupported = [
+        (own["method"], name, str(own["seed"]), own["step"])
+        for name, task in tasks.items()
+        for own in task["ranking"]
+        if own["verdict"] == choice.UNSUPPORTED
+    ]
+    found = pd.MultiIndex.from_frame(scores[[*RUN, "step"]]).isin(unsupported)
+    return scores.assign(status=scores["status"].mask(found, "unsupported"))
 
 
 def advice(name: str, task: Mapping[str, Any]) -> str:
@@ -37,17 +50,20 @@ def advice(name: str, task: Mapping[str, Any]) -> str:
             f"only {logged['transitions']:,} transitions are held out, and an estimate needs "
             f"{FEWEST_TRANSITIONS:,}. Log more, or raise 'holdout'"
         )
+    elif choice.TOO_SHORT in verdicts:
+        why = "the fit is too short for its discount. Raise 'estimate.steps'"
     elif choice.NOT_ABOVE in verdicts:
-        why = "none that the data supports beats the logged behaviour in both fits"
+        why = "none that the data supports clearly beats the logged behaviour"
     else:
         why = "each one failed, or strays too far from the logged actions for the data to judge it"
-    return f"No policy is recommended: {why}."
+    return f"No policy is recommended: {why}. Each one's file is named in tables/ranking.csv."
 
 
 def ranking_table(tasks: Tasks, discount: float) -> Table:
     caption = (
         f"Estimates of the return discounted by {discount:g}, in the log's reward units, from "
-        "fitted Q evaluation on held-out episodes: the mean of two fits ± half their difference. "
+        "fitted Q evaluation on held-out episodes: the mean of two fits ± half their difference "
+        "and the standard error of the gain over the log. "
         "Distance is from the logged action, as a share "
         "of its range (discrete: how often they differ). Outside is the share of states where "
         f"nothing like the policy's action was logged; above {MOST_OUTSIDE:.0%} the estimate is "

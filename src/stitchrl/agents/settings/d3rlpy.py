@@ -33,9 +33,9 @@ class D3rlpySettings(RewardSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.ssl or self.precision != "fp32" or self.adam_epsilon:
+        if self.ssl or self.precision != "fp32" or self.adam_epsilon or self.compile:
             raise ValueError(
-                "d3rlpy makes its own networks and optimisers, so 'ssl', 'precision' and "
+                "d3rlpy makes its own networks and optimisers, so 'ssl', 'precision', 'compile' and "
                 "'adam_epsilon' do not apply"
             )
         for key in REPLACED.keys() & (self.config or {}).keys():

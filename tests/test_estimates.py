@@ -120,7 +120,7 @@ def test_a_terminal_ends_the_logged_value_and_the_estimate():
 def study_of(log, **keys):
     methods = {
         "BC": {"agent": "bc"},
-        "Greedy": {"agent": "td3bc", "alpha": 1000, "actor_lr": 0.005},
+        "Greedy": {"agent": "sac"},
     }
     methods["Careful"] = {"agent": "iql", "beta": 0.3}
     train = {"steps": 300, "snapshot_every": 50, "hidden": [16], "batch_size": 32, "discount": 0}
@@ -140,7 +140,7 @@ def test_the_best_supported_policy_is_recommended_and_one_beyond_the_log_is_not(
     assert set(ranking["step"]) == {150, 300}
     assert ranking["method"].tolist()[::5] == ["Careful", "Greedy"]
     assert ranking["verdict"].tolist()[::5] == ["recommended", "unsupported"]
-    assert ranking["value"][0] > ranking["logged_value"][0]
+    assert ranking["value"].iloc[-1] > ranking["value"][0] > ranking["logged_value"][0]
     assert ranking["outside"].iloc[-1] == 1
     assert ranking["logged_value"][0] == pytest.approx(25 / (1 - 0.8), rel=0.1)
     [best] = Path("results/s/best").iterdir()

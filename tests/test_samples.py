@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from studies import run
 
 # episodes, steps, transitions, terminals, mean return, observation shape

@@ -35,8 +35,8 @@ class D3rlpySettings(RewardSettings):
         super().__post_init__()
         if self.ssl or self.precision != "fp32" or self.adam_epsilon or self.compile:
             raise ValueError(
-                "d3rlpy makes its own networks and optimisers, so 'ssl', 'precision', 'compile' and "
-                "'adam_epsilon' do not apply"
+                "d3rlpy makes its own networks and optimisers, so 'ssl', 'precision', 'compile' "
+                "and 'adam_epsilon' do not apply"
             )
         for key in REPLACED.keys() & (self.config or {}).keys():
             raise ValueError(f"'config.{key}' would have no effect. Use {REPLACED[key]}")

@@ -13,14 +13,17 @@ import numpy as np
 from machine import cpu_name
 from peer import peer_config, quietly
 
+from stitchrl import load_policy
+from stitchrl.envs.spec import Env
+from stitchrl.evaluate.rollout import Arena
 from stitchrl.pipeline.evaluate import evaluate_pack
 from stitchrl.pipeline.jobs import Jobs
 from stitchrl.pipeline.store import Store
 from stitchrl.study.expand import read_study
 from stitchrl.training import cpu
 
-ENV, LENGTH = "stitchrl/HalfCheetah-v2", 1000  # every episode has that length
-SEEDS, SNAPSHOTS, EPISODES = 3, 2, 5
+ENV = "stitchrl/HalfCheetah-v2"  # all its episodes have one length
+SEEDS, SNAPSHOTS, EPISODES = 3, 4, 5  # as in the default study
 STUDY = {
     "name": "evaluation",
     "seeds": list(range(SEEDS)),
@@ -51,12 +54,13 @@ def sides():
         for _ in range(SEEDS * SNAPSHOTS):
             d3rlpy.metrics.EnvironmentEvaluator(env, EPISODES)(algorithm, None)
 
-    # A step's cost depends on the contacts, so these are as small as an untrained policy's.
-    actions = np.random.default_rng(0).normal(0, 0.1, (LENGTH, 6))
+    # A step's cost depends on the contacts, so it replays the actions of a policy's episode.
+    policy = load_policy(store.snapshot(plan.runs[0].id, SNAPSHOTS))
+    actions = [step.action for step in Arena(Env(ENV)).play(policy, [0])]
 
     def bare():
         for _ in range(SEEDS * SNAPSHOTS * EPISODES):
-            env.reset()
+            env.reset(seed=0)
             for action in actions:
                 env.step(action)
 

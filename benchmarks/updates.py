@@ -82,13 +82,21 @@ def best_rate(precision, device):
     return max(rates)
 
 
+class Untracked(nullcontext):
+    """In place of the counter's hooks on modules, which Fisher-BRC's inner gradient trips."""
+
+    parents = ("Global",)
+
+
 def floor_seconds(work, device):
     """The products and convolutions of one run's update, at the best rate."""
     learner = make_learner(work, 1, device)
     learner.step = work.first_step
     learner.advance()
     onednn, dense.ONEDNN = dense.ONEDNN, False  # the counter does not know its products
-    with FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = Untracked()
+    with counter:
         learner.advance()
         learner.advance()
     dense.ONEDNN = onednn

@@ -21,12 +21,12 @@ STUDY = {
         "play": {"collect": {"steps": 400}, "env": "Pendulum-v1"},
         "log": {"data": "log.csv"},
     },
-    "train": {"steps": 3000, "snapshot_every": 200, "batch_size": 16, "hidden": [8]},
+    "train": {"steps": 2000, "snapshot_every": 200, "batch_size": 16, "hidden": [8]},
     "evaluate": {"episodes": 2},
     "estimate": {"steps": 300},
     "video": False,
     "methods": {
-        "SAC": {"agent": "sac", "per_task": {"play": {"online": {"after": 2000, "warmup": 100}}}}
+        "SAC": {"agent": "sac", "per_task": {"play": {"online": {"after": 1500, "warmup": 100}}}}
     },
 }
 SCORES = "results/tiny/scores.csv"

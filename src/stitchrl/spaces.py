@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -44,11 +45,11 @@ class ActionSpace:
     high: tuple[float, ...] = ()
     names: tuple[str, ...] = ()  # a table's columns
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         return (np.array(self.high) + np.array(self.low)) / 2
 
-    @property
+    @cached_property
     def radius(self) -> np.ndarray:
         return (np.array(self.high) - np.array(self.low)) / 2
 

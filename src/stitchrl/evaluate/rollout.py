@@ -13,7 +13,7 @@ from stitchrl.files import derive_seed
 from stitchrl.policy import Policy
 from stitchrl.spaces import ActionSpace, ObservationSpace
 
-SIDE_BY_SIDE = 50  # simulators
+SIDE_BY_SIDE = 20  # simulators. More, with their policies, no longer fit in a CPU's cache
 
 
 class Actor(Protocol):

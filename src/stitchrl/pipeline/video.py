@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from ctypes.util import find_library
 from pathlib import Path
 
 from stitchrl.envs.spec import Env
@@ -17,6 +19,9 @@ Videos = Callable[[], dict[str, bytes | str]]  # each task's GIF, or why it has 
 
 def _film(policy: Path, env: Env, evaluation: Evaluation) -> bytes:
     os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")  # pygame, with no window
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        for library in filter(find_library, ("OSMesa", "EGL")):
+            os.environ.setdefault("MUJOCO_GL", library.lower())
     from stitchrl.evaluate.film import film
 
     return film(policy, env, evaluation)

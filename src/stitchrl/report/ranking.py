@@ -42,7 +42,8 @@ def advice(name: str, task: Mapping[str, Any]) -> str:
         return (
             f"Recommended: {named(best)}. Its estimate is {number(best['value'], digits)}, against "
             f"{number(logged['value'], digits)} for the logged behaviour. An estimate can be "
-            f"wrong: try the policy with care. Its file is {choice.best_file(name, 'safetensors')}."
+            f"wrong, most of all where a small error ends an episode, so try the policy with a way "
+            f"to fall back. Its file is {choice.best_file(name, 'safetensors')}."
         )
     verdicts = {own["verdict"] for own in task["ranking"]}
     if choice.TOO_LITTLE in verdicts:

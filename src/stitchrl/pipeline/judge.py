@@ -51,7 +51,7 @@ def judge(policy: Policy, data: str, options: dict[str, Any]) -> dict[str, Any]:
     if "snapshots" in options:
         raise InputError("'snapshots' is for a study. This is one policy.")
     if {".csv", ".tsv", ".parquet"} & set(Path(data.lower()).suffixes):
-        spaces = {"observations": policy.observation_space, "actions": policy.action_space}
+        spaces: Any = {"observations": policy.observation_space, "actions": policy.action_space}
         known = {role: list(dict.fromkeys(own.names)) for role, own in spaces.items() if own.names}
         reading["columns"] = known | dict(block(reading.get("columns"), ("columns",)))
     estimation = validate(Estimation, options, also=tuple(names_of(DataOptions)))

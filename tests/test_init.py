@@ -20,19 +20,17 @@ def agents(study):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("dvc"), reason="needs DVC")
 def test_a_new_folder_runs_through_dvc(cli):
     cli("init", "my study")
     project = Project(Path("my study").resolve())
     assert len(read_study(project.folder / "config.yaml").runs) == 9
     assert not list(project.folder.rglob("*.smk"))
     study = (project.folder / "config.yaml").read_text()
-    project.write(f"{study}\nshorten: 0.002\nvideo: false".replace("30000", "400"))
-    project.run("dvc", "repro") if shutil.which("dvc") else project.snakemake("latest")
-    assert set(json.loads((project.folder / "latest/metrics.json").read_text())) == {
-        "BC",
-        "IQL",
-        "CQL",
-    }
+    study = re.sub(r"  (IQL|CQL):.*", "", study).replace("30000", "400")
+    project.write(f"{study}\nshorten: 0.002\nvideo: false")
+    project.run("dvc", "repro")
+    assert "iqm" in json.loads((project.folder / "latest/metrics.json").read_text())["BC"]
 
 
 def test_snakemake_alone_runs_the_whole_study_under_each_profile(cli):

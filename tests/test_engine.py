@@ -163,6 +163,20 @@ def test_resampling_keeps_the_penalty_and_on_average_its_gradient(agent):
     assert (drawn.mean(0) - exact).norm() < 0.15 * (drawn - exact).norm(dim=1).mean()
 
 
+def test_a_trace_of_large_networks_gives_the_same_bits():
+    sizes = {
+        "hidden": (256, 256),
+        "batch_size": 256,
+        "action_samples": 2,
+        "critic_norm": "after_relu",
+    }
+    eager, traced = (make_learner("cql", random_dataset(), [1, 2], **sizes) for _ in range(2))
+    prepare_updates(traced)
+    traced.agent.update = None
+    states = (advance(each, 3).agent.state_dict() for each in (eager, traced))
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
 @pytest.mark.slow
 def test_a_compiled_update_stays_close_to_the_eager_one():
     eager, compiled = (

@@ -67,9 +67,7 @@ class Support:
         among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
         gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
         low, high = self.nearby.min(1), self.nearby.max(1)
-        beyond = np.maximum(low - actions, actions - high) > np.maximum(
-            LEAST_REACH, (high - low) / 2
-        )
-        return float(
-            (beyond.any(1) | (nearest > np.maximum(LEAST_REACH, MARGIN * gaps.max(1)))).mean()
-        )
+        beyond = np.maximum(low - actions, actions - high)
+        stray = (beyond > np.maximum(LEAST_REACH, (high - low) / 2)).any(1)
+        far = nearest > np.maximum(LEAST_REACH, MARGIN * gaps.max(1))
+        return float((stray | far).mean())

@@ -27,7 +27,7 @@ def test_a_new_folder_runs_through_dvc(cli):
     assert len(read_study(project.folder / "config.yaml").runs) == 9
     assert not list(project.folder.rglob("*.smk"))
     study = (project.folder / "config.yaml").read_text()
-    study = re.sub(r"  (IQL|CQL):.*", "", study).replace("30000", "400")
+    study = re.sub(r"  CQL:.*", "", study).replace("30000", "400")
     project.write(f"{study}\nshorten: 0.002\nvideo: false")
     project.run("dvc", "repro")
     assert "iqm" in json.loads((project.folder / "latest/metrics.json").read_text())["BC"]

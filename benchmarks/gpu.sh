@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python=python3
-if ! $python -c 'import pytest, safetensors, torch; assert torch.cuda.is_available()' 2>/dev/null; then
+if ! $python -c 'import pytest, rich, safetensors, torch; assert torch.cuda.is_available()' 2>/dev/null; then
   python3 -m venv .venv-gpu
   .venv-gpu/bin/pip install --quiet -e '.[atari,d3rlpy]' 'ale-py==0.11.0' pytest
   python=.venv-gpu/bin/python

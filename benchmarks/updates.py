@@ -2,7 +2,7 @@
 
 Both sides get the same data, sizes and threads, and both sample their own batches. stitchrl
 trains its seeds as one pack; d3rlpy trains one at a time. Without d3rlpy, only our times show,
-and then nothing but torch, NumPy and safetensors is needed.
+and then nothing but torch, NumPy, safetensors and rich is needed.
 """
 
 import argparse

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from stitchrl.agents import PHASES
+from stitchrl.agents import AGENTS, PREPARATIONS
 from stitchrl.agents.members import Members
 from stitchrl.agents.settings.online import ConservativeOnline, Exploration
 from stitchrl.augment.settings import Augment
@@ -58,7 +58,10 @@ def built(kind, values, changes):
 def make_learner(agent, dataset, seeds, each=None, device="cpu", **settings):
     """`each` gives every member's own numeric settings."""
     settings = {"hidden": (40, 24), "batch_size": 48} | settings
-    own = [built(PHASES[agent], settings, numbers) for numbers in each or [{}] * len(seeds)]
+    own = [
+        built((AGENTS | PREPARATIONS)[agent], settings, numbers)
+        for numbers in each or [{}] * len(seeds)
+    ]
     device = torch.device(device)
     members = Members(own, seeds, dataset.observation_space, dataset.action_space, device)
     return Learner(members, OfflineReplay(dataset, device), dataset)

@@ -26,7 +26,6 @@ PREPARATIONS: dict[str, type[base.Settings]] = {
     "behaviour": base.BehaviourSettings,
     "dynamics": base.DynamicsSettings,
 }
-PHASES = AGENTS | PREPARATIONS  # all that the engine can train
 
 
 def settings_class(agent: object) -> type[base.Settings]:

@@ -14,7 +14,7 @@ from stitchrl.files import derive_seed, import_from_working_folder
 
 
 def _declared_settings(agent: type) -> type[Settings]:
-    """The S of the nearest `class Name(Base[S])`, or else its bound."""
+    """The most specific S, or bound of one, in any `class Name(Base[S])` that it comes from."""
     found: list[Any] = [
         getattr(argument, "__bound__", argument)
         for each in agent.__mro__

@@ -34,6 +34,11 @@ def row_blocks(array: np.ndarray, size: int = 2**22) -> list[slice]:
     return [slice(start, min(start + rows, len(array))) for start in range(0, len(array), rows)]
 
 
+def evenly(array: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of its rows, evenly spaced."""
+    return array[:: -(-len(array) // most)]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Logged episodes, back to back. Row t is an observation, its action, and that one's reward."""
@@ -101,7 +106,7 @@ class Dataset:
         """Those of the episodes, or of evenly spaced ones, as a network takes them."""
         rows = self.episode_starts()
         first, space = (
-            self.observations[rows[:: -(-len(rows) // (most or len(rows)))]],
+            self.observations[evenly(rows, most or len(rows))],
             self.observation_space,
         )
         if space.stack > 1:
@@ -119,7 +124,7 @@ class Dataset:
 
     def image_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean stack of frames, and one standard deviation around it, from a sample."""
-        frames = self.observations[:: -(-len(self) // IMAGE_SAMPLE)]
+        frames = evenly(self.observations, IMAGE_SAMPLE)
         mean = frames.mean(0)
         std = np.sqrt(np.mean([np.square(frame - mean).mean() for frame in frames]))
         return np.tile(mean, (self.observation_space.stack, 1, 1)), np.full(1, max(std, 1.0))

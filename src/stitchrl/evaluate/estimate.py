@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from stitchrl.data.dataset import UNKNOWN, Dataset
+from stitchrl.data.dataset import UNKNOWN, Dataset, evenly
 from stitchrl.errors import InputError
 from stitchrl.evaluate import fqe
 from stitchrl.evaluate.settings import Estimation
-from stitchrl.evaluate.support import Support, evenly
+from stitchrl.evaluate.support import Support
 from stitchrl.nets.policy import CPU
 from stitchrl.policy import Policy
 from stitchrl.training.batch import Batch

@@ -1,11 +1,13 @@
 """Whether a log holds actions like a policy's. Where it does not, an estimate is a guess."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stitchrl.data.dataset import Dataset
+from stitchrl.data.dataset import Dataset, evenly
 
 PROBES = 1000  # states at which a policy is compared with the log
 REFERENCES = 50_000  # rows among which their neighbours are sought
@@ -13,10 +15,6 @@ NEIGHBOURS, FOR_EACH_CHOICE = 20, 4
 NEAR_IN_TIME = 10  # rows. These are the same visit, not another one
 MARGIN = 1.25
 LEAST_REACH = 0.1  # in an action range of 2
-
-
-def evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[:: -(-len(rows) // most)]
 
 
 def _features(dataset: Dataset, rows: np.ndarray) -> Tensor:
@@ -55,6 +53,12 @@ class Support:
             return 2.0 * (actions != others)
         return np.sqrt(np.square(actions - others).mean(-1))
 
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
+        gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
+        return np.maximum(LEAST_REACH, MARGIN * gaps.max(1))
+
     def distance(self, actions: np.ndarray) -> float:
         """From the action logged in the same state, as a share of the range."""
         return float(self._apart(actions, self.logged).mean() / 2)
@@ -64,10 +68,8 @@ class Support:
         nearest = self._apart(actions[:, None], self.nearby).min(1)
         if self.discrete:
             return float((nearest > 0).mean())
-        among = self._apart(self.nearby[:, :, None], self.nearby[:, None])
-        gaps = np.sort(among, axis=2)[..., min(1, among.shape[2] - 1)]  # past each one's own 0
         low, high = self.nearby.min(1), self.nearby.max(1)
         beyond = np.maximum(low - actions, actions - high)
         stray = (beyond > np.maximum(LEAST_REACH, (high - low) / 2)).any(1)
-        far = nearest > np.maximum(LEAST_REACH, MARGIN * gaps.max(1))
+        far = nearest > self._reach
         return float((stray | far).mean())

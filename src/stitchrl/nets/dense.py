@@ -14,7 +14,7 @@ ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 ONEDNN_FROM = 2**22
-WIDE = 128  # from here on, it gains more than a transposed copy costs
+WIDE = 128  # from here on, the transposed copies are small beside the product
 
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:

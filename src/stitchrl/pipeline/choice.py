@@ -12,6 +12,7 @@ Candidate = dict[str, Any]
 RECOMMENDED, ABOVE, NOT_ABOVE = "recommended", "above the log", "not clearly above"
 UNSUPPORTED, FAILED, TOO_LITTLE = "unsupported", "run failed", "too little data"
 TOO_SHORT = "fit too short"
+RANKED_LAST = (UNSUPPORTED, FAILED)
 
 
 def _candidate(store: Store, run: Run, scores: dict[str, Any], step: str) -> Candidate:
@@ -44,7 +45,7 @@ def _by_estimates(store: Store, scored: list[tuple[Run, dict[str, Any]]]) -> dic
             own |= {name: scores[name][step] for name in ("lowest", "distance", "outside")}
             own["verdict"] = FAILED if failed else verdict(own["lowest"], own["outside"], logged)
             ranking.append(own)
-    ranking.sort(key=lambda own: (own["verdict"] in (UNSUPPORTED, FAILED), -own["value"]))
+    ranking.sort(key=lambda own: (own["verdict"] in RANKED_LAST, -own["value"]))
     best = next((own for own in ranking if own["verdict"] == ABOVE), None)
     if best:
         best["verdict"] = RECOMMENDED

@@ -63,7 +63,6 @@ def _fitting(dataset: Dataset) -> dict[str, Any]:
         "reward_scale": float(f"{3 / magnitude:.1g}")
         if magnitude and not 0.1 < magnitude < 30
         else None,
-        "facts": describe(summarise(dataset)),
     }
 
 
@@ -83,11 +82,13 @@ def _study(folder: Path, data: str | None, env: str | None, options: dict[str, A
     }
     if data:
         task, dataset = open_task(data, env, options)
-        for warning in summarise(dataset, task.env if env else None)["warnings"]:
+        summary = summarise(dataset, task.env if env else None)
+        for warning in summary["warnings"]:
             say(f"{data}: {warning}")
         own = {"data": _location(data, folder)} | ({"env": env} if env else {}) | options
         label = data if catalog.look_up(data) else "log"
         values |= _fitting(dataset) | {"label": label, "task": own, "simulated": bool(task.env)}
+        values["facts"] = describe(summary | {"env": None, "physics": None})  # of the data alone
     elif env or options:
         raise InputError("--env and --set describe the data. Give --data too.")
     templates = jinja2.Environment(

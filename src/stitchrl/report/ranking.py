@@ -89,8 +89,7 @@ def ranking_table(tasks: Tasks, discount: float) -> Table:
         ]
         rows += [[f"and {len(ranking) - SHOWN:,} more"]] * (len(ranking) > SHOWN)
         place = sum(
-            own["value"] > logged["value"]
-            and own["verdict"] not in (choice.UNSUPPORTED, choice.FAILED)
+            own["value"] > logged["value"] and own["verdict"] not in choice.RANKED_LAST
             for own in ranking
         )
         estimated = f"estimated at {number(logged['fitted'], digits)}"

@@ -43,7 +43,7 @@ def from_spreadsheet_text(cell: str) -> str:
 
 
 def file_name(label: str) -> str:
-    """The label itself where that is safe on any file system. Different labels never share one."""
+    """The label itself where that is safe as a name. An altered one ends in its hash."""
     safe = re.sub(r"[^\w+=,. -]|^[. -]|[. ]$", "_", label)[:60]
     return label if safe == label else f"{safe}-{digest(label)[:6]}"
 
